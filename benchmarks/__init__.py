@@ -1,0 +1,1 @@
+"""jaxkd beside its peers. See `python -m benchmarks --help`."""

@@ -1,0 +1,20 @@
+"""Tissue classifiers from few labels. JAX is imported only when one of these names is first used."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from jaxkd.errors import Refusal
+
+if TYPE_CHECKING:
+    from jaxkd.classifier import Classifier, load
+    from jaxkd.config import load_config
+    from jaxkd.experiment import train
+
+__all__ = ["Classifier", "Refusal", "load", "load_config", "train"]
+_HOMES = {"Classifier": "classifier", "load": "classifier", "load_config": "config", "train": "experiment"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaxkd' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jaxkd.{_HOMES[name]}"), name)

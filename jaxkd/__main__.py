@@ -1,0 +1,5 @@
+import sys
+
+from jaxkd.cli import main
+
+sys.exit(main())

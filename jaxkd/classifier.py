@@ -1,0 +1,158 @@
+"""A model with all that prediction needs, and the `model/` folder that stores it."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+from PIL import Image
+
+from jaxkd import models, runtime
+from jaxkd.data.decode import Unreadable, to_rgb
+from jaxkd.data.resize import Size, conform, resize
+from jaxkd.data.sources import file_tile
+from jaxkd.data.stain import Stain
+from jaxkd.data.store import ahead
+from jaxkd.errors import Refusal
+from jaxkd.files import atomically, read_json, write_json
+from jaxkd.models import weights
+from jaxkd.models.convolution import compiler_options
+from jaxkd.models.network import Network, Tree
+
+FORMAT = 1
+ImageLike = np.ndarray | Image.Image | str | Path
+
+
+@dataclasses.dataclass(frozen=True)
+class Preprocessing:
+    """A tile is brought to `working_size` as uint8, stain-normalised, then resized to `input_size`."""
+
+    working_size: Size
+    input_size: Size
+    stain: Stain | None = None
+
+    def prepare(self, pixels: np.ndarray) -> np.ndarray:
+        tile = conform(pixels, self.working_size)
+        return np.asarray(self.stain(tile)) if self.stain else tile
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Classifier:
+    architecture: str
+    options: dict[str, Any]  # of the architecture
+    classes: tuple[str, ...]
+    tile_size: Size
+    mpp: float | None
+    preprocessing: Preprocessing
+    variables: Tree = dataclasses.field(repr=False)
+
+    @functools.cached_property
+    def network(self) -> Network:
+        return models.build(self.architecture, len(self.classes), **self.options)
+
+    @functools.cached_property
+    def _on_device(self) -> Tree:
+        return jax.device_put(self.variables)
+
+    @property
+    def batch_size(self) -> int:
+        """Small on a CPU, so that a layer's maps stay in its cache."""
+        height, width = self.preprocessing.input_size
+        pixels = 8 * 192**2 if jax.default_backend() == "cpu" else 128 * 192**2
+        return min(256, 1 << (max(1, pixels // (height * width)).bit_length() - 1))
+
+    def predict(self, images: ImageLike | Iterable[ImageLike]) -> np.ndarray:
+        """(images, classes) probabilities, for one image or many: uint8 arrays, Pillow images or paths."""
+        single = isinstance(images, Image.Image | str | Path) or getattr(images, "ndim", 4) < 4
+        many: Any = [images] if single else images
+        prepared = ahead(self.preprocessing.prepare, map(_pixels, many))
+        batches = iter(lambda: list(itertools.islice(prepared, self.batch_size)), [])
+        return self.probabilities(map(np.stack, batches))
+
+    def probabilities(self, batches: Iterable[np.ndarray]) -> np.ndarray:
+        """The one path from prepared tiles to probabilities, which training's scores take too."""
+        run = _compiled(self.network, self.preprocessing.input_size)
+        found = [np.zeros((0, len(self.classes)), np.float32)]
+        started = None
+        for batch in batches:  # the next batch starts before the last one is waited for
+            padded = np.resize(batch, (max(len(batch), self.batch_size), *batch.shape[1:]))
+            finishing, started = started, (run(self._on_device, padded), len(batch))
+            if finishing:
+                found.append(np.asarray(finishing[0])[: finishing[1]])
+        if started:
+            found.append(np.asarray(started[0])[: started[1]])
+        return np.concatenate(found)
+
+    def save(self, folder: str | Path) -> None:
+        """Writes a new folder with model.json and model.safetensors."""
+        if Path(folder).exists():
+            raise Refusal(f"{folder} exists already. Save the model somewhere else.")
+        tensors = traverse_util.flatten_dict(self.variables, sep="/")
+        description = {
+            "format": FORMAT,
+            "architecture": self.architecture,
+            "options": self.options,
+            "classes": self.classes,
+            "tile_size": self.tile_size,
+            "mpp": self.mpp,
+            "preprocessing": dataclasses.asdict(self.preprocessing),
+        }
+        with atomically(Path(folder)) as draft:
+            write_json(draft / "model.json", description)
+            content = safetensors.numpy.save({name: np.array(each, order="C") for name, each in tensors.items()})
+            (draft / "model.safetensors").write_bytes(content)
+
+
+def load(folder: str | Path) -> Classifier:
+    """Opens a `model/` folder, or the workdir that holds one."""
+    folder = Path(folder).expanduser()
+    if (folder / "model" / "model.json").is_file():
+        folder /= "model"
+    if not (folder / "model.json").is_file() or not (folder / "model.safetensors").is_file():
+        raise Refusal(f"{folder} lacks model.json or model.safetensors. Give the model folder of a finished run.")
+    stored = read_json(folder / "model.json")
+    try:
+        if stored["format"] > FORMAT:
+            raise Refusal(f"{folder} has format {stored['format']}, from a later jaxkd. Upgrade jaxkd.")
+        steps = stored["preprocessing"]
+        stain = steps["stain"] and Stain(**steps["stain"])
+        return Classifier(
+            stored["architecture"],
+            stored["options"],
+            tuple(stored["classes"]),
+            tuple(stored["tile_size"]),
+            stored["mpp"],
+            Preprocessing(tuple(steps["working_size"]), tuple(steps["input_size"]), stain),
+            traverse_util.unflatten_dict(weights.read(folder / "model.safetensors"), sep="/"),
+        )
+    except (KeyError, TypeError) as error:
+        raise Refusal(f"{folder / 'model.json'} is incomplete ({error}). Restore it from a copy.") from None
+
+
+def _pixels(image: ImageLike) -> np.ndarray:
+    try:
+        if isinstance(image, str | Path):
+            return file_tile(Path(image).expanduser(), str(image)).pixels()
+        if isinstance(image, Image.Image):
+            return to_rgb(image)
+    except Unreadable as error:
+        raise Refusal(f"{image} cannot be read: {error}.") from None
+    array = np.asarray(image)
+    if array.dtype != np.uint8 or not array.size or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)):
+        raise Refusal(f"An image is {array.dtype} of shape {array.shape}. Give uint8 of shape (height, width, 3).")
+    return array if array.shape[2:] == (3,) else to_rgb(Image.fromarray(array))
+
+
+@functools.lru_cache(maxsize=16)
+def _compiled(network: Network, size: Size) -> Callable[[Tree, np.ndarray], jax.Array]:
+    def probabilities(variables: Tree, tiles: jax.Array) -> jax.Array:
+        images = network.normalise(resize(tiles, size), runtime.compute_dtype("auto"))
+        return jax.nn.softmax(network.apply(variables, images))
+
+    return jax.jit(probabilities, compiler_options=compiler_options())

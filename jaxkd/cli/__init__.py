@@ -1,0 +1,55 @@
+"""The `jaxkd` command. Each subcommand parses, calls one library function and prints."""
+
+import argparse
+import errno
+import importlib.metadata
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from jaxkd.cli import train
+from jaxkd.errors import Refusal
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Refusal(f"{message}. See {self.prog} --help.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="jaxkd", description="Train tissue classifiers from few labels.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for command in (train,):
+        command.add_to(commands)
+    _log_to_stderr()
+    try:
+        options, rest = parser.parse_known_args(arguments)
+        if options.version:
+            print("jaxkd", importlib.metadata.version("jaxkd"))
+        elif "run" not in options:
+            parser.print_help()
+        else:
+            options.run(options, rest)
+    except Refusal as refusal:
+        return _fail(f"error: {refusal}", 1)
+    except OSError as error:
+        mend = "Make room and run again" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Check the path"
+        return _fail(f"error: {error.filename or 'A file'}: {error.strerror or error}. {mend}.", 1)
+    except KeyboardInterrupt as interrupt:
+        return _fail(f"stopped. {interrupt}", 128 + getattr(interrupt, "signal_number", signal.SIGINT))
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print("jaxkd:", message, file=sys.stderr)
+    return status
+
+
+def _log_to_stderr() -> None:
+    log = logging.getLogger("jaxkd")
+    log.handlers = [logging.StreamHandler()]
+    log.setLevel(logging.INFO)
+    log.propagate = False  # orbax gives the root logger a handler of its own

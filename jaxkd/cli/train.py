@@ -1,0 +1,61 @@
+"""`jaxkd train`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from jaxkd.errors import Refusal
+
+_EXAMPLES = """\
+Any config key can be set as --config.KEY=VALUE. Run the same command again to resume.
+
+examples:
+  jaxkd train --config=demo
+  jaxkd train --config=kather16 --config.data.fraction=0.1 --config.train.steps=300
+  jaxkd train --config=kather16 --config.data.path=my_tiles --workdir=runs/mine
+"""
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser(
+        "train",
+        help="train a model, score it and write a report",
+        description="Trains a model, scores it, and leaves model/, results.json and report.html in the workdir.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--config", required=True, help="demo, kather16, kather19, bach, bach_paper, or a file")
+    parser.add_argument("--workdir", help="the folder for this run (default: runs/ and the config's name)")
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace, rest: list[str]) -> None:
+    from jaxkd.config import load_config
+
+    config = load_config(options.config, overrides(rest))
+    workdir = Path(options.workdir or Path("runs", Path(options.config).stem))
+
+    from jaxkd.evaluation.metrics import headline
+    from jaxkd.experiment import train
+
+    results = train(config, workdir)
+    if results["accuracy"] is not None:
+        print(f"Accuracy on {results['tiles']['test']} test tiles: {headline(results)}")
+    print(f"Report: {workdir / 'report.html'}\nModel: {workdir / 'model'}")
+
+
+def overrides(words: list[str]) -> dict[str, str]:
+    """ml-collections' flags: `--config.KEY=VALUE`, `--config.KEY VALUE`, and `--config.KEY` or `--noconfig.KEY`."""
+    found, waiting = {}, list(words)
+    while waiting:
+        flag, equals, value = waiting.pop(0).partition("=")
+        prefix, _, key = flag.partition(".")
+        if prefix == "--noconfig" and not equals:
+            value = "false"
+        elif prefix != "--config":
+            raise Refusal(f"{flag} is not an option. Set a config key as --config.KEY=VALUE.")
+        elif not equals:
+            value = waiting.pop(0) if waiting and not waiting[0].startswith("--") else "true"
+        found[key] = value
+    return found

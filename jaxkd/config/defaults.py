@@ -1,0 +1,93 @@
+"""Every config key and its default. docs/config.md says what each one means."""
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+# A phase may override any key of these sections: `phases.2.learning_rate`.
+PER_PHASE = ("train", "loss")
+
+# Keys that cannot change a result, so that a run may resume with other values. The tiles are compared by
+# their pixels and their side of the split, which lets them move.
+FREE_ON_RESUME = (
+    "data.path",
+    "data.public",
+    "data.test_path",
+    "data.train_list",
+    "data.test_list",
+    "data.resident_gb",
+    "train.checkpoint_every",
+    "train.log_every",
+)
+
+
+def defaults() -> ConfigDict:
+    """KD-CTCNet's settings. A config file starts from these and changes what differs."""
+    config = ConfigDict(
+        {
+            "seed": 0,
+            "method": "kdctcnet",
+            "model": {"name": "resnet50", "weights": "imagenet", "input_size": 192, "dropout": 0.0},
+            "teacher": {"name": "", "weights": "imagenet", "input_size": placeholder(int), "step_share": 1.0},
+            "data": {
+                "path": "",
+                "public": "",
+                "test_path": "",
+                "train_list": "",
+                "test_list": "",
+                "test_share": 0.5,
+                "validation_share": 0.0,
+                "fraction": 1.0,
+                "per_class": placeholder(int),
+                "split_seed": placeholder(int),
+                "group_by": "",
+                "mpp": placeholder(float),
+                "stain": "none",
+                "stain_target": "",
+                "resident_gb": 2.0,
+            },
+            "views": {
+                "flips": True,
+                "quarter_turns": False,
+                "rotation": 0.0,
+                "zoom": 0.0,
+                "intensity": 0.0,
+                "local_count": 1,
+                "local_size": 96,
+                "local_min": 0.1,
+                "local_max": 0.5,
+            },
+            "train": {
+                "steps": 1000,
+                "batch_size": 32,
+                "dtype": "auto",
+                "optimizer": "sgd",
+                "learning_rate": 0.01,
+                "momentum": 0.9,
+                "nesterov": True,
+                "weight_decay": 0.0,
+                "clip_norm": 1.0,
+                "schedule": "steps",
+                "warmup": 0.0,
+                "decay_at": (0.5, 0.75, 0.9, 0.95),
+                "decay_by": 0.1,
+                "checkpoint_every": 100,
+                "log_every": 10,
+            },
+            "loss": {
+                "local_weight": 0.1,
+                "focal_gamma": 2.0,
+                "focal_up_to": 20,
+                "alpha": 0.95,
+                "reverse_alpha": 0.6,
+                "temperature": 20.0,
+                "smoothing": 0.1,
+                "virtual_confidence": 0.99,
+                "hybrid_start": 0.5,
+            },
+            "bilateral": {"phases": 3, "target": placeholder(float)},
+            "phases": {},
+        }
+    )
+    config.lock()
+    config.phases.unlock()
+    return config

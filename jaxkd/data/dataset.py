@@ -1,0 +1,175 @@
+"""From a config to checked tiles and their split."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxkd.data import splits
+from jaxkd.data.resize import Size, scaled
+from jaxkd.data.sources import find_tiles, with_groups
+from jaxkd.data.store import Store, usual_size
+from jaxkd.data.tiles import Tile
+from jaxkd.errors import Refusal, some
+
+MOST_CLASSES = 1000
+_SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    store: Store
+    sides: np.ndarray  # for each tile: train, validation, test or unused
+    tile_size: Size  # as the files have it
+    mpp: float | None
+    notes: list[str]  # what the user should know about these tiles
+
+    def rows(self, *sides: str) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.sides, sides))
+
+    def tiles(self, side: str) -> list[Tile]:
+        return [self.store.tiles[row] for row in self.rows(side)]
+
+    @functools.cached_property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(sorted({tile.label for tile in self.tiles("train")}))
+
+    @functools.cached_property
+    def targets(self) -> np.ndarray:
+        """Each tile's place in `classes`, or -1."""
+        places = {name: place for place, name in enumerate(self.classes)}
+        return np.array([places.get(tile.label, -1) for tile in self.store.tiles], np.int32)
+
+
+def load_dataset(config: ConfigDict, longest_side: int) -> Dataset:
+    """Tiles with a side above `longest_side` are reduced to it, once."""
+    data, notes = config.data, list[str]()
+    if not data.path and not data.public:
+        raise Refusal("This config has no data of its own. Set data.path to your labelled tiles.")
+    if data.test_path and data.test_list:
+        raise Refusal("data.test_path and data.test_list both name the test tiles. Set one of them.")
+    split_seed = config.seed if data.split_seed is None else data.split_seed
+    tiles = _labelled(data.path or data.public, data.group_by, notes)
+    tiles, sides = _given_sides(tiles, data, split_seed)
+    if data.test_path:
+        tests = _labelled(data.test_path, data.group_by, notes)
+        tiles, sides = tiles + tests, np.append(sides, ["test"] * len(tests))
+    learnable = [tile for tile, side in zip(tiles, sides, strict=True) if side != "test"]
+    _check_classes({tile.label for tile in learnable}, data.path or data.public)
+
+    tile_size = usual_size(learnable)
+    store = Store(tiles, scaled(tile_size, min(longest_side, max(tile_size))), data.resident_gb * 1e9)
+    _refuse_copies_across(store, sides)
+    _draw_sides(store, sides, data, split_seed, config.seed)
+    dataset = Dataset(store, sides, tile_size, data.mpp or tiles[0].mpp, notes)
+    _check_classes(set(dataset.classes), "The training side of the split")
+    notes.extend(_notes(dataset))
+    return dataset
+
+
+def _labelled(source: str, group_by: str, notes: list[str]) -> list[Tile]:
+    found = find_tiles(source)
+    tiles = [tile for tile in found if tile.label]
+    if not tiles:
+        raise Refusal(f"{source} gives no labels. Put the tiles in a folder for each class, or fill a label column.")
+    if len(tiles) < len(found):
+        notes.append(f"{len(found) - len(tiles)} tile(s) of {source} have no label, and are left out.")
+    if group_by:
+        return with_groups(tiles, group_by)
+    if any(tile.group for tile in tiles) and (blank := [tile.name for tile in tiles if not tile.group]):
+        raise Refusal(f"{source} gives no group for {some(blank, 3)}. Fill the group column in every row.")
+    return tiles
+
+
+def _check_classes(classes: set[str], source: str) -> None:
+    if len(classes) < 2:
+        raise Refusal(f"{source} has {len(classes)} class ({some(classes)}). Give two or more, such as a folder each.")
+    if {name.lower() for name in classes} <= _SPLIT_NAMES:
+        raise Refusal(f"{source} holds {some(sorted(classes))}, not classes. Set data.path and data.test_path to them.")
+    if len(classes) > MOST_CLASSES:
+        raise Refusal(f"{source} has {len(classes)} classes, past the limit of {MOST_CLASSES}. Check the labels.")
+
+
+def _given_sides(tiles: list[Tile], data: ConfigDict, seed: int) -> tuple[list[Tile], np.ndarray]:
+    """The tiles that the run needs, each with the side that a list gives it; the others are `train` so far."""
+    sides = np.full(len(tiles), "train", "U10")
+    train, test = (
+        splits.listed(tiles, Path(path).expanduser()) if path else np.zeros(0, int)
+        for path in (data.train_list, data.test_list)
+    )
+    if len(both := np.intersect1d(train, test)):
+        names = some(tiles[row].name for row in both)
+        raise Refusal(f"data.train_list and data.test_list both name {names}. Remove each from one list.")
+    if data.train_list:
+        rest_is_test = data.test_share and not data.test_list and not data.test_path
+        sides[:] = "test" if rest_is_test else "unused"
+        sides[train] = "train"
+    sides[test] = "test"
+    if data.per_class and not data.train_list:
+        rows, labels = np.flatnonzero(sides == "train"), np.array([tile.label for tile in tiles])
+        kept = splits.subsample(rows, labels, np.random.default_rng([seed, 0]), most=data.per_class)
+        sides[np.setdiff1d(rows, kept)] = "unused"
+    needed = np.flatnonzero(sides != "unused")
+    return [tiles[row] for row in needed], sides[needed]
+
+
+def _refuse_copies_across(store: Store, sides: np.ndarray) -> None:
+    trained = {store.digests[row]: store.tiles[row].name for row in np.flatnonzero(sides == "train")}
+    copies = [row for row in np.flatnonzero(sides == "test") if store.digests[row] in trained]
+    if copies:
+        pairs = some((f"{trained[store.digests[row]]} = {store.tiles[row].name}" for row in copies), 20)
+        raise Refusal(f"The same pixels are on both the training and the test side: {pairs}. Remove one of each.")
+
+
+def _draw_sides(store: Store, sides: np.ndarray, data: ConfigDict, split_seed: int, seed: int) -> None:
+    labels = np.array([tile.label for tile in store.tiles])
+    groups = np.array([tile.group for tile in store.tiles])
+
+    def hold_out(side: str, share: float, random: np.random.Generator) -> None:
+        rows = np.flatnonzero(sides == "train")
+        if groups[rows[0]]:
+            held = splits.hold_out_groups(rows, labels, groups, share, random)
+        else:
+            held = splits.hold_out_tiles(rows, labels, store.digests, share, random)
+        # Two slides can share an image, such as blank glass, and then it must not be scored.
+        copied = np.isin(store.digests[held], store.digests[np.setdiff1d(rows, held)])
+        sides[held] = np.where(copied, "unused", side)
+
+    if data.test_share and not (data.train_list or data.test_list or data.test_path):
+        hold_out("test", data.test_share, np.random.default_rng([split_seed, 1]))
+    if data.validation_share:
+        hold_out("validation", data.validation_share, np.random.default_rng([split_seed, 2]))
+    if not data.train_list:
+        rows = np.flatnonzero(sides == "train")
+        kept = splits.subsample(rows, labels, np.random.default_rng([seed, 3]), data.fraction)
+        sides[np.setdiff1d(rows, kept)] = "unused"
+
+
+def _notes(dataset: Dataset) -> Iterator[str]:
+    store, tests = dataset.store, dataset.tiles("test")
+    height, width = dataset.tile_size
+    if len(store.sizes) > 1:
+        yield f"The tiles come in {len(store.sizes)} sizes. All are scaled to the usual one, {width}×{height} px."
+    elif height != width:
+        yield f"The tiles are {width}×{height} px, and keep that shape."
+    labels_of = collections.defaultdict(set)
+    for tile, digest in zip(store.tiles, store.digests, strict=True):
+        labels_of[digest].add(tile.label)
+    if copies := len(store.tiles) - len(labels_of):
+        yield f"{copies} tile(s) repeat another's pixels. No copy is on both sides of the split."
+    if torn := [tile.name for tile, key in zip(store.tiles, store.digests, strict=True) if len(labels_of[key]) > 1]:
+        yield f"The same pixels have different labels in {some(torn)}."
+    tested = {tile.label for tile in tests}
+    if tests and (unscored := sorted(set(dataset.classes) - tested)):
+        yield f"No test tile is of {some(unscored, 20)}, so that cannot be scored."
+    if unlearnt := sorted(tested - set(dataset.classes)):
+        yield f"No training tile is of {some(unlearnt, 20)}, so those test tiles all count as mistakes."
+    groups = {tile.group for tile in tests if tile.group}
+    if shared := groups & {tile.group for tile in dataset.tiles("train")}:
+        yield f"Test and training tiles share the groups {some(sorted(shared))}: expect less on a new slide."
+    elif groups:
+        yield f"The test tiles come from {len(groups)} group(s) that gave no training tile."

@@ -1,0 +1,156 @@
+"""Finds the tiles in a folder, a zip, a table, a list or a public data set."""
+
+import dataclasses
+import functools
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from jaxkd.data import catalogue, synthetic
+from jaxkd.data.decode import SUFFIXES
+from jaxkd.data.tables import read_lines, read_table
+from jaxkd.data.tiles import Tile, canonical
+from jaxkd.errors import Refusal, some
+
+MOST_TILES = 5_000_000
+
+
+def find_tiles(source: str | Path) -> list[Tile]:
+    """Every tile of `source`, with a label where it gives one."""
+    path = Path(source).expanduser().absolute()
+    if not path.exists() and str(source) == "synthetic":
+        tiles = synthetic.tiles()
+    elif _is_tfds(str(source), path):
+        from jaxkd.data import public  # tensorflow-datasets is slow to import
+
+        tiles = public.tiles(str(source))
+    elif not path.exists():
+        raise Refusal(f"There is no file or folder {path}. Check the path.")
+    elif path.is_dir():
+        tiles = [file_tile(path / name, name) for name in sorted(_walk(path))]
+    elif path.suffix.lower() == ".zip":
+        tiles = zip_tiles(path)
+    elif path.suffix.lower() in (".csv", ".tsv"):
+        tiles = _table_tiles(path)
+    elif path.suffix.lower() == ".txt":
+        tiles = _list_tiles(path)
+    elif path.suffix.lower() in SUFFIXES:
+        tiles = [file_tile(path, path.name)]
+    else:
+        raise Refusal(f"{path} is of no kind that holds tiles. Give a folder, a .zip, a .csv table or a .txt list.")
+    if not tiles:
+        raise Refusal(f"{source} holds no images ({' '.join(sorted(SUFFIXES))}). Check the path.")
+    if len(tiles) > MOST_TILES:
+        raise Refusal(f"{source} holds more than the limit of {MOST_TILES:,} tiles. Use a part of it.")
+    return tiles
+
+
+def with_groups(tiles: list[Tile], pattern: str) -> list[Tile]:
+    """Each tile's group is what `pattern` finds in its name: its brackets' contents, or the whole match."""
+    found = [re.search(pattern, tile.name) or re.search(pattern, canonical(tile.path)) for tile in tiles]
+    if missed := [tile.name for tile, match in zip(tiles, found, strict=True) if not match or not match[0]]:
+        raise Refusal(f"data.group_by={pattern!r} finds nothing in {some(missed, 3)}. Mend the pattern.")
+    groups = ["-".join(filter(None, match.groups())) or match[0] for match in found if match]
+    return [dataclasses.replace(tile, group=group) for tile, group in zip(tiles, groups, strict=True)]
+
+
+def _is_tfds(source: str, path: Path) -> bool:
+    named = source in catalogue.PUBLIC or source.startswith("tfds:")
+    return (named and not path.exists()) or (path / "dataset_info.json").exists()
+
+
+def _hidden(part: str) -> bool:
+    return part.startswith(".") or part in ("__MACOSX", "@eaDir")
+
+
+def _is_image(name: str) -> bool:
+    path = PurePosixPath(name)
+    return path.suffix.lower() in SUFFIXES and not any(map(_hidden, path.parts))
+
+
+def _walk(root: Path) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for folder, folders, files in os.walk(root, followlinks=True, onerror=refuse):
+        here = Path(folder)
+        above = {path.resolve() for path in (here, *here.parents)}  # a link to one of these is a loop
+        folders[:] = [name for name in folders if not _hidden(name) and (here / name).resolve() not in above]
+        prefix = here.relative_to(root)
+        yield from ((prefix / name).as_posix() for name in files if _is_image(name))
+
+
+def _top_folder(name: str) -> str:
+    return name.partition("/")[0] if "/" in name else ""
+
+
+def file_tile(path: Path, name: str) -> Tile:
+    return Tile(str(path), canonical(name), functools.partial(path.open, "rb"), _top_folder(canonical(name)))
+
+
+def zip_tiles(path: Path, keep: str = "") -> list[Tile]:
+    """The images of a zip whose names match `keep`, read in place. Folders that wrap them all are skipped."""
+    try:
+        archive = zipfile.ZipFile(path, metadata_encoding="utf-8")
+    except (zipfile.BadZipFile, UnicodeDecodeError) as error:
+        raise Refusal(f"{path} cannot be read as a zip ({error}). Unpack it, and give the folder.") from None
+    members = {canonical(member): member for member in archive.namelist() if not member.endswith("/")}
+    names = sorted(name for name in members if _is_image(name) and re.search(keep, name))
+    skip = 0
+    while len(tops := {_top_folder(name[skip:]) for name in names}) == 1:
+        if all(name[skip:].count("/") < 2 for name in names):
+            break
+        skip += len(tops.pop()) + 1
+    return [
+        Tile(f"{path}/{name}", name[skip:], functools.partial(archive.open, members[name]), _top_folder(name[skip:]))
+        for name in names
+    ]
+
+
+class _Resolver:
+    """Finds what a table or list names: beside it, from the current folder, or inside a zip."""
+
+    def __init__(self, source: Path) -> None:
+        self.source = source
+        self.archives: dict[Path, dict[str, Tile]] = {}
+
+    def __call__(self, written: str) -> Tile:
+        name = canonical(written)
+        spellings = [Path(text).expanduser() for text in (written.replace("\\", "/"), name)]
+        places = [folder / spelling for folder in (self.source.parent, Path.cwd()) for spelling in spellings]
+        for place in places:
+            if place.is_file():
+                return file_tile(place, name)
+            for archive in (parent for parent in place.parents if parent.suffix.lower() == ".zip"):
+                if archive.is_file() and archive not in self.archives:
+                    self.archives[archive] = {tile.path: tile for tile in zip_tiles(archive)}
+                if member := self.archives.get(archive, {}).get(str(place)):
+                    return member
+        return file_tile(places[0], name)  # reading it will say that it is missing
+
+
+def _table_tiles(path: Path) -> list[Tile]:
+    resolve, tiles = _Resolver(path), []
+    for line, row in read_table(path):
+        if not row["path"]:
+            raise Refusal(f"{path}, line {line}, has no path. Fill it in, or remove the row.")
+        label, group = (" ".join(row.get(column, "").split()) for column in ("label", "group"))
+        tiles.append(dataclasses.replace(resolve(row["path"]), label=canonical(label), group=group))
+    spellings: dict[str, str] = {}
+    for label in dict.fromkeys(tile.label for tile in tiles):
+        if spellings.setdefault(label.casefold(), label) != label:
+            raise Refusal(f"{path} has both {spellings[label.casefold()]!r} and {label!r}. Spell each class one way.")
+    return tiles
+
+
+def listed_names(path: Path) -> list[str]:
+    """One tile a line. A number after the name, as the published lists have, is dropped."""
+    lines = (re.sub(r"(\.[A-Za-z]\w+)[\s,;]+-?\d+$", r"\1", line.strip()).strip('"') for line in read_lines(path))
+    return [line for line in lines if line and (not line.startswith("#") or _is_image(line))]
+
+
+def _list_tiles(path: Path) -> list[Tile]:
+    tiles = map(_Resolver(path), listed_names(path))
+    return [dataclasses.replace(tile, label=canonical(Path(tile.path).parent.name)) for tile in tiles]

@@ -1,0 +1,148 @@
+"""Stain normalisation: Vahadane et al. (2016), and Macenko et al. (2009) as the quick alternative.
+
+An estimate is a (2, 4) array. Its rows are haematoxylin and eosin; each holds the stain's unit vector of
+optical density, then the 99th percentile of its concentration. A tile with too little stain gets zeros.
+There is no randomness and no test of convergence, so the same steps can be exported.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxkd.data.row_cache import cached_rows
+from jaxkd.data.store import digest
+from jaxkd.errors import Refusal
+
+SPARSITY = 0.05
+SAMPLE = 4096  # pixels, on a grid, that an estimate is made from
+_ROUNDS = 60
+_LEAST_STAINED = 0.03  # of the pixels
+_LEAST_ANGLE = math.radians(5)  # stains closer than this are one stain
+_MOST_GAIN = 2.0  # or a tile with no nuclei would have its faintest noise turned into them
+
+
+def density(pixels: Array) -> Array:
+    return -jnp.log(jnp.maximum(pixels.astype(jnp.float32), 1) / 255)
+
+
+def _unit(vector: Array) -> Array:
+    return vector / jnp.sqrt(jnp.sum(vector**2, -1, keepdims=True) + 1e-20)
+
+
+def _quantiles(values: Array, stained: Array, *levels: float) -> list[Array]:
+    ranked = jnp.sort(jnp.where(stained, values, 1e6))
+    last, places = stained.sum(dtype=jnp.float32) - 1, np.arange(len(values), dtype=np.float32)
+    return [jnp.sum(ranked * jnp.maximum(0, 1 - jnp.abs(places - level * last))) for level in levels]
+
+
+def _macenko(densities: Array, stained: Array) -> Array:
+    """The two extreme directions in the plane that the densities lie nearest to."""
+
+    def leading(scatter: Array) -> Array:
+        for _ in range(8):  # the 256th power leaves the first eigenvector alone in every row
+            scatter /= scatter.diagonal().sum() + 1e-20
+            scatter @= scatter
+        return _unit(jnp.array([1.0, 0.3, -0.1]) @ scatter)
+
+    first = leading(densities.T @ densities)
+    rest = densities - jnp.outer(densities @ first, first)
+    second = leading(rest.T @ rest)
+    slopes = densities @ second / jnp.maximum(densities @ first, 1e-6)
+    return _unit(jnp.maximum(jnp.stack([first + slope * second for slope in _quantiles(slopes, stained, 0.01, 0.99)]), 0))
+
+
+def _sparse_code(densities: Array, stains: Array) -> Array:
+    """The exact non-negative lasso for two unit vectors: both stains if both come out positive, else the better."""
+    overlap = stains[0] @ stains[1]
+    a, b = stains @ densities.T - SPARSITY
+    determinant = jnp.maximum(1 - overlap**2, 1e-6)
+    first, second = (a - overlap * b) / determinant, (b - overlap * a) / determinant
+    both = (first > 0) & (second > 0)
+    alone = jnp.maximum(jnp.stack([a * (a >= b), b * (a < b)]), 0)
+    return jnp.where(both, jnp.stack([first, second]), alone)
+
+
+def _vahadane(densities: Array, stained: Array) -> Array:
+    """Sparse non-negative factorisation, by alternating exact steps from Macenko's estimate."""
+
+    def improve(stains: Array, _: None) -> tuple[Array, None]:
+        codes = _sparse_code(densities, stains)
+        pull, shared = codes @ densities, codes[0] @ codes[1]
+        # The last terms leave a stain that no pixel uses where it is.
+        first = _unit(jnp.maximum(pull[0] - shared * stains[1], 0) + 1e-6 * stains[0])
+        second = _unit(jnp.maximum(pull[1] - shared * first, 0) + 1e-6 * stains[1])
+        return jnp.stack([first, second]), None
+
+    return jax.lax.scan(improve, _macenko(densities, stained), length=_ROUNDS)[0]
+
+
+def _unmixing(stains: Array) -> Array:
+    """(3, 2): from densities to least-squares concentrations."""
+    overlap = stains[0] @ stains[1]
+    return (stains - overlap * jnp.stack([stains[1], stains[0]])).T / jnp.maximum(1 - overlap**2, 1e-6)
+
+
+@functools.partial(jax.jit, static_argnames="method")
+@jax.default_matmul_precision("highest")
+def estimate(tile: Array, method: str) -> Array:
+    step = max(1, math.isqrt(tile.shape[0] * tile.shape[1] // SAMPLE))
+    pixels = jax.lax.slice(tile, (0, 0, 0), tile.shape, (step, step, 1)).reshape(-1, 3).astype(jnp.float32)
+    darkest, lightest = pixels.min(1), pixels.max(1)
+    stained = (darkest < 205) & (lightest - darkest > 16) & (darkest > 4)  # not glass, grey or clipped
+    densities = density(pixels) * stained[:, None]
+    stains = {"vahadane": _vahadane, "macenko": _macenko}[method](densities, stained)
+    # Haematoxylin is the one that absorbs more red.
+    stains = jnp.where(stains[0, 0] >= stains[1, 0], stains, jnp.stack([stains[1], stains[0]]))
+    strongest = jnp.stack([_quantiles(amount, stained, 0.99)[0] for amount in _unmixing(stains).T @ densities.T])
+    usable = (stained.mean(dtype=jnp.float32) >= _LEAST_STAINED) & (stains[0] @ stains[1] < math.cos(_LEAST_ANGLE))
+    return jnp.where(usable, jnp.concatenate([stains, jnp.maximum(strongest, 1e-3)[:, None]], 1), 0)
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def recolour(tile: Array, source: Array, target: Array) -> Array:
+    """Swaps `source`'s stains for `target`'s. What neither stain explains, such as blood, is kept."""
+    stains = source[:, :3]
+    gain = jnp.clip(target[:, 3:] / jnp.maximum(source[:, 3:], 1e-3), 1 / _MOST_GAIN, _MOST_GAIN)
+    change = np.eye(3, dtype=np.float32) + _unmixing(stains) @ (gain * target[:, :3] - stains)
+    restained = jnp.round(jnp.minimum(255 * jnp.exp(-density(tile) @ change), 255))
+    return jnp.where(source[0, 3] > 0, restained, tile.astype(jnp.float32)).astype(jnp.uint8)
+
+
+@dataclasses.dataclass(frozen=True)
+class Stain:
+    """Gives tiles the colours of one target image."""
+
+    method: str
+    target: list[list[float]]
+
+    @classmethod
+    def fit(cls, method: str, batches: Iterable[np.ndarray]) -> "Stain":
+        """The target is the most typical of these tiles."""
+        estimates = np.concatenate([_cached_estimates(batch, method) for batch in batches])
+        estimates = estimates[estimates[:, 0, 3] > 0]
+        if not len(estimates):
+            raise Refusal("No tile has two stains to take as the target. Set data.stain_target, or data.stain=none.")
+        spread = np.abs(estimates - np.median(estimates, 0))
+        return cls(method, estimates[(spread / (spread.mean(0) + 1e-6)).sum((1, 2)).argmin()].tolist())
+
+    def __call__(self, tile: Array) -> Array:
+        return recolour(tile, estimate(tile, self.method), np.array(self.target, np.float32))
+
+    def cached(self, tiles: np.ndarray) -> np.ndarray:
+        """The same for a batch, with the estimates kept on disk for later epochs and runs."""
+        target, estimates = np.array(self.target, np.float32), _cached_estimates(tiles, self.method)
+        return np.stack([recolour(tile, source, target) for tile, source in zip(tiles, estimates, strict=True)])
+
+
+def _cached_estimates(tiles: np.ndarray, method: str) -> np.ndarray:
+    def compute(rows: np.ndarray) -> list[np.ndarray]:
+        return [np.asarray(estimate(tiles[row], method)).reshape(1, -1) for row in rows]
+
+    return cached_rows(("stain", 1, method), [digest(tile) for tile in tiles], compute).reshape(-1, 2, 4)

@@ -1,0 +1,38 @@
+"""A tile: where an image is, and what is known of it."""
+
+import dataclasses
+import unicodedata
+from collections.abc import Callable
+from typing import IO
+
+import numpy as np
+
+from jaxkd.data.decode import Unreadable, decode
+
+
+@dataclasses.dataclass(frozen=True)
+class Tile:
+    path: str  # finds it again from anywhere; this is what output tables show
+    name: str  # its path within its source, which lists and `data.group_by` are matched against
+    open: Callable[[], IO[bytes]]
+    label: str = ""
+    group: str = ""
+    mpp: float | None = None
+
+    def pixels(self) -> np.ndarray:
+        try:
+            with self.open() as file:
+                if not file.read(1):
+                    raise Unreadable("the file is empty")
+                file.seek(0)
+                return decode(file)
+        except (Unreadable, MemoryError):
+            raise
+        except Exception as error:  # image decoders raise many kinds
+            cause = getattr(error, "strerror", None) or "it is cut short, damaged or not an image"
+            raise Unreadable(cause) from error
+
+
+def canonical(name: str) -> str:
+    """One spelling for names from Windows (backslashes) and macOS (decomposed accents)."""
+    return unicodedata.normalize("NFC", name).replace("\\", "/")

@@ -1,0 +1,71 @@
+"""What a training step sees of each tile: crops, flips and other changes, all made on the device."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxkd.data import resize
+from jaxkd.data.resize import Size
+
+
+@dataclasses.dataclass(frozen=True)
+class Views:
+    """The config's `views` section. Both views are float32 RGB from 0 to 255."""
+
+    flips: bool
+    quarter_turns: bool
+    rotation: float
+    zoom: float
+    intensity: float
+    local_count: int
+    local_size: int
+    local_min: float
+    local_max: float
+
+    def whole(self, key: Array, tiles: Array, size: Size) -> Array:
+        """(batch, height, width, 3): each whole tile."""
+        return jax.vmap(self._vary)(jax.random.split(key, len(tiles)), resize.resize(tiles, size))
+
+    def local(self, key: Array, tiles: Array, size: Size | None = None) -> Array:
+        """(crops, batch, height, width, 3): small squares from anywhere in each tile."""
+        crop = functools.partial(self._crop, size=size or (self.local_size, self.local_size))
+        keys = jax.random.split(key, (self.local_count, len(tiles)))
+        return jax.vmap(jax.vmap(crop), in_axes=(0, None))(keys, tiles)
+
+    def _crop(self, key: Array, tile: Array, size: Size) -> Array:
+        place_key, vary_key = jax.random.split(key)
+        share, down, across = jax.random.uniform(place_key, (3,))
+        height, width, _ = tile.shape
+        side = (self.local_min + share * (self.local_max - self.local_min)) * min(height, width)
+        rows = resize.filter_matrix(jnp, height, size[0], down * (height - side), side)
+        columns = resize.filter_matrix(jnp, width, size[1], across * (width - side), side)
+        return self._vary(vary_key, resize.apply(tile, rows, columns))
+
+    def _vary(self, key: Array, image: Array) -> Array:
+        flip_rows, flip_columns, transpose, angle, zoom, shift = jax.random.uniform(key, (6,), minval=-1)
+        if self.flips or self.quarter_turns:
+            image = jnp.where(flip_rows > 0, image[::-1], image)
+            image = jnp.where(flip_columns > 0, image[:, ::-1], image)
+        if self.quarter_turns and image.shape[0] == image.shape[1]:
+            image = jnp.where(transpose > 0, image.swapaxes(0, 1), image)
+        if self.rotation or self.zoom:
+            image = turn_and_zoom(image, jnp.radians(angle * self.rotation), 1 + zoom * self.zoom)
+        if self.intensity:
+            image = jnp.clip(image + 255 * self.intensity * shift, 0, 255)
+        return image
+
+
+def turn_and_zoom(image: Array, angle: Array, zoom: Array) -> Array:
+    """About the centre, anticlockwise. The corners are filled by mirroring, so that they still hold tissue."""
+    height, width, _ = image.shape
+    down, across = jnp.arange(height)[:, None] - (height - 1) / 2, jnp.arange(width) - (width - 1) / 2
+    cos, sin = jnp.cos(angle) / zoom, jnp.sin(angle) / zoom
+    source = [cos * down + sin * across + (height - 1) / 2, cos * across - sin * down + (width - 1) / 2]
+
+    def sample(channel: Array) -> Array:
+        return jax.scipy.ndimage.map_coordinates(channel, source, order=1, mode="mirror")
+
+    return jax.vmap(sample, in_axes=2, out_axes=2)(image)

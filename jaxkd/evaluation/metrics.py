@@ -1,0 +1,104 @@
+"""How good a set of predictions is. Classes are matched by name; a score that is undefined is None."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from jaxkd.data.tiles import Tile
+
+_Z = 1.959964  # for 95%
+_BINS = 10
+
+
+def score(tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarray) -> dict[str, Any]:
+    if not tiles:
+        return {}
+    names = [*classes, *sorted({tile.label for tile in tiles} - set(classes))]
+    places = {name: place for place, name in enumerate(names)}
+    truth = np.array([places[tile.label] for tile in tiles])
+    probabilities = np.pad(probabilities.astype(float), ((0, 0), (0, len(names) - len(classes))))
+    predicted = probabilities.argmax(1)
+    confusion = np.zeros((len(names), len(names)), int)
+    np.add.at(confusion, (truth, predicted), 1)
+    per_class = {name: _class_scores(confusion, place) for name, place in places.items()}
+    for place, name in enumerate(names):
+        per_class[name]["auroc"] = auroc(truth == place, probabilities[:, place]) if name in classes else None
+
+    def mean_of(key: str) -> float | None:
+        values = [each[key] for each in per_class.values() if each["tiles"] and each[key] is not None]
+        return float(np.mean(values)) if values else None
+
+    groups = np.array([tile.group for tile in tiles])
+    by_group = len(set(groups)) > 1
+    return {
+        "accuracy": float(np.mean(predicted == truth)),
+        "accuracy_interval": interval(predicted == truth, groups if by_group else None),
+        "interval_over": "groups" if by_group else "tiles",
+        "balanced_accuracy": mean_of("recall"),
+        "macro_f1": mean_of("f1"),
+        "auroc": mean_of("auroc"),
+        "calibration": _calibration(probabilities, truth),
+        "per_class": per_class,
+        "confusion": {"classes": names, "counts": confusion.tolist()},
+    }
+
+
+def headline(scores: dict[str, Any]) -> str:
+    low, high = scores["accuracy_interval"]
+    return f"{scores['accuracy']:.2%} (95% interval {100 * low:.1f}–{100 * high:.1f})"
+
+
+def interval(right: np.ndarray, groups: np.ndarray | None = None) -> tuple[float, float]:
+    """Wilson's 95% interval for the share that is right.
+
+    Tiles of one slide err together, so with `groups` it uses the number of independent tiles that would vary
+    as much as these groups do (Korn and Graubard, 1998).
+    """
+    share, count = float(right.mean()), float(len(right))
+    if groups is not None:
+        _, group_of = np.unique(groups, return_inverse=True)
+        surplus = np.bincount(group_of, right - share)
+        variance = len(surplus) / (len(surplus) - 1) * np.sum(surplus**2) / count**2
+        effective = min(count, share * (1 - share) / variance) if variance else count
+        count = max(effective * (_Z / special.stdtrit(len(surplus) - 1, 0.975)) ** 2, min(effective, len(surplus)))
+    centre = share + _Z**2 / (2 * count)
+    reach = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)
+    low, high = ((centre + sign * reach) / (1 + _Z**2 / count) for sign in (-1, 1))
+    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
+
+
+def auroc(positive: np.ndarray, scores: np.ndarray) -> float | None:
+    if positive.all() or not positive.any():
+        return None
+    negatives = np.sort(scores[~positive])
+    beaten = sum(np.searchsorted(negatives, scores[positive], side) for side in ("left", "right"))
+    return float(np.mean(beaten) / 2 / len(negatives))
+
+
+def _class_scores(confusion: np.ndarray, place: int) -> dict[str, Any]:
+    hits, tiles, called = int(confusion[place, place]), int(confusion[place].sum()), int(confusion[:, place].sum())
+    return {
+        "tiles": tiles,
+        "recall": hits / tiles if tiles else None,
+        "precision": hits / called if called else None,
+        "f1": 2 * hits / (tiles + called) if tiles else None,
+    }
+
+
+def _calibration(probabilities: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
+    confidence, right = probabilities.max(1), probabilities.argmax(1) == truth
+    bin_of = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    bins = [
+        {"tiles": int(inside.sum()), "confidence": float(confidence[inside].mean()), "accuracy": float(right[inside].mean())}
+        for inside in (bin_of == each for each in np.unique(bin_of))
+    ]
+    given = probabilities[np.arange(len(truth)), truth]
+    return {
+        "ece": sum(each["tiles"] * abs(each["accuracy"] - each["confidence"]) for each in bins) / len(truth),
+        "log_loss": float(-np.log(np.maximum(given, 1e-12)).mean()),
+        "brier": float(np.mean((probabilities**2).sum(1) - 2 * given + 1)),
+        "bins": bins,
+    }

@@ -1,0 +1,18 @@
+"""The methods, by name. Each is a pure function from models, a batch and a key to a loss."""
+
+from jaxkd.methods.base import Method
+from jaxkd.methods.finetune import finetune
+from jaxkd.methods.hybrid import hybrid_blocks, make_adapters
+from jaxkd.methods.kd import distil
+from jaxkd.methods.kdctcnet import local_global
+from jaxkd.methods.smoothing import label_smoothing
+from jaxkd.methods.virtual_teacher import virtual_teacher
+
+METHODS = {
+    "finetune": Method(finetune),
+    "kdctcnet": Method(local_global, crops=True),
+    "kd": Method(distil, taught=True),
+    "label_smoothing": Method(label_smoothing),
+    "virtual_teacher": Method(virtual_teacher),
+    "hybrid": Method(hybrid_blocks, taught=True, own=make_adapters),
+}

@@ -1,0 +1,84 @@
+"""What a method is given, and what it gives back."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxkd.data.resize import Size, resize
+from jaxkd.data.views import Views
+from jaxkd.models.network import Network, Tree
+
+Settings = Mapping[str, Array]  # the config's `loss` section, and `progress` through the phase from 0 to 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Bound:
+    """A network with its weights. The learner's is in train mode; a teacher's is frozen, in eval mode."""
+
+    network: Network
+    size: Size
+    dtype: DTypeLike
+    variables: Tree
+    train: bool
+
+    def inputs(self, pixels: Array) -> Array:
+        return self.network.normalise(pixels, self.dtype)
+
+    def apply(self, method: str, *arguments: Any, stats: Tree | None = None, key: Array | None = None) -> tuple[Any, Tree]:
+        """One of the network's methods, and the batch statistics after it."""
+        variables = self.variables if stats is None else {**self.variables, "batch_stats": stats}
+        rngs = None if key is None else {"dropout": key}
+        output, changed = self.network.apply(
+            variables, *arguments, self.train, method=method, rngs=rngs, mutable=["batch_stats"]
+        )
+        return output, changed.get("batch_stats", {})
+
+    def whole(self, pixels: Array, key: Array | None = None) -> tuple[Array, Tree]:
+        """The logits for whole tiles, at this network's own input size."""
+        return self.apply("__call__", self.inputs(resize(pixels, self.size)), key=key)
+
+    def over_crops(self, stats: Tree, crops: Array, key: Array) -> tuple[Array, Tree]:
+        """Maps the crop axis and never the examples, or BatchNorm would see batches of one."""
+
+        def one(view: Array, key: Array) -> tuple[Array, Tree]:
+            return self.apply("__call__", self.inputs(view), stats=stats, key=key)
+
+        logits, each = jax.vmap(one)(crops, jax.random.split(key, len(crops)))
+        return logits, jax.tree.map(lambda stat: jnp.mean(stat, 0), each)
+
+
+class Models(NamedTuple):
+    student: Bound
+    teacher: Bound | None
+    own: Tree  # the parameters that the method owns, which are trained with the student and then dropped
+
+
+class Batch(NamedTuple):
+    """Views are float32 RGB from 0 to 255. XLA does not compute one that the method leaves unused."""
+
+    global_view: Array
+    local_views: Array  # (crops, batch, side, side, 3)
+    labels: Array
+
+    @classmethod
+    def of(cls, views: Views, key: Array, tiles: Array, labels: Array, size: Size) -> "Batch":
+        global_key, local_key = jax.random.split(key)
+        return cls(views.whole(global_key, tiles, size), views.local(local_key, tiles), labels)
+
+
+class Outcome(NamedTuple):
+    loss: Array
+    stats: Tree
+    measured: dict[str, Array]  # for each example; the log has their means
+
+
+class Method(NamedTuple):
+    loss: Callable[[Models, Batch, Array, Settings], Outcome]
+    taught: bool = False  # by a teacher
+    crops: bool = False  # uses the local views
+    own: Callable[[Models, Array], Tree] | None = None  # makes its own parameters

@@ -1,0 +1,17 @@
+"""KD-CTCNet: small crops learn to name the class that the whole tile was given."""
+
+import jax
+from jax import Array
+
+from jaxkd.methods.base import Batch, Models, Outcome, Settings
+from jaxkd.methods.losses import correct, cross_entropy, focal
+
+
+def local_global(models: Models, batch: Batch, key: Array, settings: Settings) -> Outcome:
+    whole_key, crops_key = jax.random.split(key)
+    whole, stats = models.student.whole(batch.global_view, whole_key)
+    crops, stats = models.student.over_crops(stats, batch.local_views, crops_key)
+    main = cross_entropy(whole, batch.labels)
+    distill = focal(crops, whole.argmax(-1), settings["focal_gamma"])
+    loss = (main.mean() + settings["local_weight"] * distill.mean()) / 2
+    return Outcome(loss, stats, {"main": main, "distill": distill, "accuracy": correct(whole, batch.labels)})

@@ -1,0 +1,57 @@
+"""What every model offers: `head(features(images))`, with stages that can be called one by one."""
+
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+Tree = dict[str, Any]  # nested dictionaries of arrays
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+class Network(nn.Module):
+    """Takes normalised NHWC images and computes in their dtype; weights and logits are float32.
+
+    Submodules carry the names that they have in timm, which is all that porting needs.
+    """
+
+    classes: int
+    dropout: float = 0.0
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
+
+    head_name: ClassVar[str] = "fc"
+
+    @property
+    def stages(self) -> int:
+        """The number of stages. Each but the first begins by halving the resolution."""
+        return 4
+
+    @nn.nowrap
+    def normalise(self, pixels: Array, dtype: DTypeLike) -> Array:
+        """RGB values from 0 to 255, as the network takes them."""
+        return ((pixels / 255 - jnp.array(self.mean)) / jnp.array(self.std)).astype(dtype)
+
+    def stage(self, index: int, x: Array, train: bool = False) -> Array:
+        raise NotImplementedError
+
+    def features(self, x: Array, train: bool = False) -> Array:
+        for index in range(self.stages):
+            x = self.stage(index, x, train)
+        return x
+
+    def pool(self, maps: Array) -> Array:
+        return maps.mean((1, 2), dtype=jnp.float32)
+
+    @nn.compact
+    def head(self, maps: Array, train: bool = False) -> Array:
+        pooled = nn.Dropout(self.dropout, deterministic=not train, name="drop")(self.pool(maps))
+        # From zero, so that a random head's first gradients do not scramble pretrained features.
+        return nn.Dense(self.classes, kernel_init=nn.initializers.zeros, name=self.head_name)(pooled)
+
+    def __call__(self, images: Array, train: bool = False) -> Array:
+        return self.head(self.features(images, train), train)

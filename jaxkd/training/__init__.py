@@ -1,0 +1,1 @@
+"""One step, one loop, and the phases that an experiment is made of."""

@@ -1,0 +1,91 @@
+"""The one training loop: runs a phase's steps, and logs, saves and resumes them."""
+
+import contextlib
+import dataclasses
+import logging
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from jaxkd.classifier import Classifier
+from jaxkd.data.batches import training_batches
+from jaxkd.data.dataset import Dataset
+from jaxkd.errors import Refusal
+from jaxkd.training import signals
+from jaxkd.training.checkpoints import Checkpoints
+from jaxkd.training.logs import PhaseLog
+from jaxkd.training.phases import Phase
+from jaxkd.training.progress import Progress
+from jaxkd.training.step import Recipe, State, compiled_step, initial_state, settings_at
+
+log = logging.getLogger(__name__)
+
+
+def run_steps(
+    phase: Phase, student: Classifier, teacher: Classifier | None, dataset: Dataset, workdir: Path
+) -> Classifier:
+    """`student` after the phase. The optimiser and its schedule start afresh."""
+    config, train, rows = phase.config, phase.config.train, dataset.rows("train")
+    recipe = Recipe.of(config, phase.method, student, teacher)
+    key = jax.random.fold_in(jax.random.key(config.seed), phase.number)
+    frozen = jax.device_put(teacher.variables) if teacher else None
+    state = initial_state(recipe, student.variables, frozen, key)
+    checkpoints = Checkpoints(workdir / "checkpoints" / f"phase{phase.number}")
+    if start := checkpoints.latest():
+        log.info("Resuming at step %d.", start)
+        state = checkpoints.restore(state)
+    steps = range(start, train.steps)
+    batches = training_batches(dataset.store, rows, train.batch_size, (config.seed, phase.number), steps)
+    window: list[dict[str, jax.Array]] = []  # the measurements since the last line of the log
+    shown: dict[str, float] = {}
+
+    def diverged(done: int) -> Refusal:
+        saved = checkpoints.latest()
+        kept = f"The checkpoint of step {saved} is kept. " if saved else ""
+        return Refusal(
+            f"The loss or the weights became NaN or infinite by step {done}. {kept}Lower train.learning_rate or "
+            "set train.clip_norm, in a new workdir."
+        )
+
+    with (
+        contextlib.closing(PhaseLog(workdir, phase.number, start)) as metrics,
+        contextlib.closing(Progress(phase.title, start, train.steps)) as progress,
+        signals.deferred() as stop,
+    ):
+        for step, (batch_rows, tiles) in zip(steps, batches, strict=True):
+            settings = settings_at(config, step, len(rows) / len(dataset.classes))
+            labels, done = dataset.targets[batch_rows], step + 1
+            state, measured = compiled_step(recipe)(state, frozen, tiles, labels, key, step, settings)
+            # Waiting for the step before keeps the device busy, and the host near enough to stop soon.
+            jax.block_until_ready(window[-1] if window else measured)
+            window.append(measured)
+            saving = done % train.checkpoint_every == 0 or done == train.steps or bool(stop)
+            if done % train.log_every == 0 or done == 1 or saving:
+                shown = jax.tree.map(lambda *each: float(np.mean(each)), *jax.device_get(window))
+                window.clear()
+                if not np.isfinite(list(shown.values())).all():
+                    raise diverged(done)
+                if saving and not stop and len(dataset.rows("validation")):
+                    shown["validation_accuracy"] = _validate(_with_state(student, state), dataset)
+                metrics.write(done, shown | {"learning_rate": float(settings["learning_rate"]), "time": time.time()})
+            if saving:
+                if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+                    raise diverged(done)
+                checkpoints.save(done, state)
+                if stop:
+                    raise signals.Interrupted(f"Saved at step {done}. Run the same command to go on.", stop[0])
+            progress.show(done, shown)
+    return _with_state(student, state)
+
+
+def _with_state(student: Classifier, state: State) -> Classifier:
+    variables = jax.tree.map(np.array, {"params": state.params["network"], "batch_stats": state.stats})
+    return dataclasses.replace(student, variables=variables)
+
+
+def _validate(model: Classifier, dataset: Dataset) -> float:
+    rows = dataset.rows("validation")
+    predicted = model.probabilities(dataset.store.batches(rows, model.batch_size)).argmax(1)
+    return float(np.mean(predicted == dataset.targets[rows]))

@@ -1,0 +1,69 @@
+"""An experiment as a list of phases: who learns, how, and from whom."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from jaxkd.config import for_phase
+from jaxkd.errors import Refusal, choose
+from jaxkd.methods import METHODS
+from jaxkd.methods.base import Method
+from jaxkd.models import ARCHITECTURES
+
+# The two roles are named for their config sections. `model` is the one delivered; either may teach the other.
+MODEL, TEACHER = "model", "teacher"
+
+
+@dataclasses.dataclass(frozen=True)
+class Phase:
+    number: int  # 0 is the teacher's own training
+    learner: str
+    method_name: str
+    config: ConfigDict  # with this phase's own settings in place
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.method_name]
+
+    @property
+    def taught_by(self) -> str | None:
+        return {MODEL: TEACHER, TEACHER: MODEL}[self.learner] if self.method.taught else None
+
+    @property
+    def title(self) -> str:
+        return f"Phase {self.number}"
+
+
+def saved_teacher(config: ConfigDict) -> Path | None:
+    name = config.teacher.name
+    if not name or name in ARCHITECTURES:
+        return None
+    if not Path(name).expanduser().exists() and "/" not in name:
+        choose(ARCHITECTURES, name, "model folder or architecture (teacher.name)")
+    return Path(name).expanduser()
+
+
+def plan(config: ConfigDict) -> list[Phase]:
+    choose(dict.fromkeys([*METHODS, "bilateral"]), config.method, "method")
+
+    def phase(number: int, learner: str, method: str, **implied: Any) -> Phase:
+        if learner == TEACHER:
+            implied["steps"] = max(1, round(config.train.steps * config.teacher.step_share))
+        return Phase(number, learner, method, for_phase(config, number, **implied))
+
+    if config.method == "bilateral":
+        phases = [
+            phase(number, MODEL, "kd") if number % 2 else phase(number, TEACHER, "kd", alpha=config.loss.reverse_alpha)
+            for number in range(1, config.bilateral.phases + 1)
+        ]
+        if config.bilateral.target is not None and not config.data.validation_share:
+            raise Refusal("bilateral.target is judged on validation tiles. Set data.validation_share, such as 0.2.")
+    else:
+        phases = [phase(1, MODEL, config.method)]
+    if phases[0].taught_by and not config.teacher.name:
+        raise Refusal(f"The method {config.method} needs a teacher. Set teacher.name to an architecture or a model.")
+    if phases[0].taught_by and not saved_teacher(config):
+        phases.insert(0, phase(0, TEACHER, "finetune"))
+    return phases

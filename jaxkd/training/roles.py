@@ -1,0 +1,73 @@
+"""The models that an experiment starts from, and the tiles prepared for them."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxkd import models
+from jaxkd.classifier import Classifier, Preprocessing, load
+from jaxkd.data.dataset import Dataset, load_dataset
+from jaxkd.data.resize import scaled
+from jaxkd.data.sources import file_tile
+from jaxkd.data.stain import Stain
+from jaxkd.data.store import Store
+from jaxkd.errors import Refusal, some
+from jaxkd.models.network import IMAGENET_MEAN, IMAGENET_STD
+from jaxkd.models.weights import starting_weights
+from jaxkd.training.phases import MODEL, TEACHER, Phase, saved_teacher
+
+_STAIN_SAMPLE = 2000  # tiles that the target is chosen among
+
+
+def cast(config: ConfigDict, phases: list[Phase]) -> tuple[dict[str, Classifier], Dataset]:
+    """The model in each role, before any training, and the data set."""
+    roles = {role for phase in phases for role in (phase.learner, phase.taught_by) if role}
+    folder = saved_teacher(config) if TEACHER in roles else None
+    saved = load(folder) if folder else None
+    sides = {role: config[role].input_size or config.model.input_size for role in roles}
+    for role in roles - {TEACHER if saved else ""}:
+        models.build(config[role].name, 2)  # a wrong name is refused before any tile is read
+    if saved:
+        sides[TEACHER] = max(saved.preprocessing.input_size)
+    # Local crops are enlarged, so for them a large photo keeps more detail than its global view needs.
+    detail = 2 if any(phase.method.crops for phase in phases) else 1
+    dataset = load_dataset(config, detail * max(sides.values()))
+    stain = _teachers_stain(saved, config, dataset) if saved else _fitted_stain(config, dataset)
+
+    def fresh(role: str) -> Classifier:
+        name = config[role].name
+        options = {"dropout": config.model.dropout, "mean": IMAGENET_MEAN, "std": IMAGENET_STD}
+        network = models.build(name, len(dataset.classes), **options)
+        seed = 2 * config.seed + (role == TEACHER)
+        variables = starting_weights(network, name, config[role].weights, seed, f"{role}.weights")
+        preprocessing = Preprocessing(dataset.store.size, scaled(dataset.tile_size, sides[role]), stain)
+        return Classifier(name, options, dataset.classes, dataset.tile_size, dataset.mpp, preprocessing, variables)
+
+    cast = {role: fresh(role) for role in sorted(roles) if role == MODEL or not saved}
+    if saved:
+        if saved.classes != dataset.classes:
+            odd = some(sorted(set(saved.classes) ^ set(dataset.classes)))
+            raise Refusal(f"The teacher {folder} and the tiles differ in the classes {odd}. Name them alike.")
+        preprocessing = Preprocessing(dataset.store.size, scaled(dataset.tile_size, sides[TEACHER]), stain)
+        cast[TEACHER] = dataclasses.replace(saved, preprocessing=preprocessing, tile_size=dataset.tile_size)
+    return cast, dataset
+
+
+def _teachers_stain(teacher: Classifier, config: ConfigDict, dataset: Dataset) -> Stain | None:
+    """Both models see one batch, so it must have the colours that the teacher learnt."""
+    stain = teacher.preprocessing.stain
+    if (method := stain.method if stain else "none") != config.data.stain:
+        dataset.notes.append(f"The stain step is the saved teacher's ({method}), not data.stain.")
+    return stain
+
+
+def _fitted_stain(config: ConfigDict, dataset: Dataset) -> Stain | None:
+    if config.data.stain == "none":
+        return None
+    if config.data.stain_target:
+        path = Path(config.data.stain_target).expanduser()
+        return Stain.fit(config.data.stain, [Store([file_tile(path, path.name)], dataset.store.size, 0).take(np.zeros(1, int))])
+    rows = dataset.rows("train")
+    return Stain.fit(config.data.stain, dataset.store.batches(rows[:: 1 + len(rows) // _STAIN_SAMPLE], 16))

@@ -1,0 +1,118 @@
+"""The one training step. It does not know which method it runs."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from ml_collections import ConfigDict
+
+from jaxkd import runtime
+from jaxkd.classifier import Classifier
+from jaxkd.data.resize import Size
+from jaxkd.data.views import Views
+from jaxkd.methods.base import Batch, Bound, Method, Models, Outcome, Settings
+from jaxkd.models.convolution import compiler_options
+from jaxkd.models.network import Network, Tree
+from jaxkd.training.optimizer import learning_rate, make_optimizer
+
+
+class State(NamedTuple):
+    params: Tree  # the `network`'s, and the method's `own`
+    stats: Tree
+    optimizer: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """All that the compiled step depends on. Every number that may differ between runs is in `Settings`."""
+
+    method: Method
+    student: tuple[Network, Size]
+    teacher: tuple[Network, Size] | None
+    views: Views
+    dtype: jnp.dtype
+    optimizer: str
+    nesterov: bool
+
+    @classmethod
+    def of(cls, config: ConfigDict, method: Method, student: Classifier, teacher: Classifier | None) -> "Recipe":
+        return cls(
+            method,
+            (student.network, student.preprocessing.input_size),
+            (teacher.network, teacher.preprocessing.input_size) if teacher else None,
+            Views(**config.views),
+            runtime.compute_dtype(config.train.dtype),
+            config.train.optimizer,
+            config.train.nesterov,
+        )
+
+    def models(self, params: Tree, stats: Tree, teacher: Tree | None) -> Models:
+        student = Bound(*self.student, self.dtype, {"params": params["network"], "batch_stats": stats}, train=True)
+        frozen = Bound(*self.teacher, self.dtype, teacher, train=False) if self.teacher and teacher else None
+        return Models(student, frozen, params.get("own", {}))
+
+
+def settings_at(config: ConfigDict, step: int, tiles_per_class: float) -> dict[str, Any]:
+    train = config.train
+    values = config.loss.to_dict() | {
+        "focal_gamma": config.loss.focal_gamma if tiles_per_class <= config.loss.focal_up_to else 0,
+        "progress": step / max(1, train.steps - 1),
+        "learning_rate": learning_rate(train, step),
+        "momentum": train.momentum,
+        "weight_decay": train.weight_decay,
+        "clip_norm": train.clip_norm or np.inf,
+    }
+    return {name: np.float32(value) for name, value in values.items()}
+
+
+def initial_state(recipe: Recipe, student: Tree, teacher: Tree | None, key: Array) -> State:
+    params, stats = {"network": student["params"]}, student["batch_stats"]
+    if recipe.method.own:
+        params["own"] = recipe.method.own(recipe.models(params, stats, teacher), key)
+    optimizer = make_optimizer(recipe.optimizer, recipe.nesterov, collections.defaultdict(float))
+    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(optimizer.init, params))
+    # Copies, because the step overwrites the state's buffers.
+    return jax.device_put(jax.tree.map(np.array, State(params, stats, zeros)), jax.local_devices()[0])
+
+
+def gradients(
+    recipe: Recipe, state: State, teacher: Tree | None, batch: Batch, key: Array, settings: Settings
+) -> tuple[Tree, Outcome]:
+    def loss(params: Tree) -> tuple[Array, Outcome]:
+        outcome = recipe.method.loss(recipe.models(params, state.stats, teacher), batch, key, settings)
+        return outcome.loss, outcome
+
+    return jax.grad(loss, has_aux=True)(state.params)
+
+
+def update(
+    recipe: Recipe, state: State, teacher: Tree | None, batch: Batch, key: Array, settings: Settings
+) -> tuple[State, dict[str, Array]]:
+    grads, outcome = gradients(recipe, state, teacher, batch, key, settings)
+    optimizer = make_optimizer(recipe.optimizer, recipe.nesterov, settings)
+    changes, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
+    measured = {"loss": outcome.loss, "gradient_norm": optax.tree.norm(grads), **outcome.measured}
+    state = State(optax.apply_updates(state.params, changes), outcome.stats, optimizer_state)
+    return state, jax.tree.map(jnp.mean, measured)
+
+
+@functools.lru_cache(maxsize=16)
+def compiled_step(recipe: Recipe) -> Callable[..., tuple[State, dict[str, Array]]]:
+    """One program for each recipe, however many phases use it."""
+
+    def train_step(
+        state: State, teacher: Tree | None, tiles: Array, labels: Array, key: Array, number: Array, settings: Settings
+    ) -> tuple[State, dict[str, Array]]:
+        views_key, method_key = jax.random.split(jax.random.fold_in(key, number))
+        size = max(each[1] for each in (recipe.student, recipe.teacher) if each)
+        batch = Batch.of(recipe.views, views_key, tiles, labels, size)
+        return update(recipe, state, teacher, batch, method_key, settings)
+
+    return jax.jit(train_step, donate_argnames="state", compiler_options=compiler_options())

@@ -1,0 +1,78 @@
+"""Writes expected.npz with timm and PyTorch alone.
+
+pip install ".[peers]" && python -m tests.reference.make_expected
+"""
+
+import numpy as np
+import timm
+import torch
+from timm.models.resnet import Bottleneck, ResNet
+from torch.nn import functional
+
+from tests.reference import cases
+
+MEAN, STD = np.array(timm.data.IMAGENET_DEFAULT_MEAN), np.array(timm.data.IMAGENET_DEFAULT_STD)
+
+
+def normalised(pixels):
+    return torch.tensor((pixels / 255 - MEAN) / STD).movedim(-1, -3)
+
+
+def seeded(model, prefix=""):
+    floats = {name: each for name, each in model.state_dict().items() if each.is_floating_point()}
+    drawn = {name: cases.tensor(name, each.shape) for name, each in floats.items() if name.startswith(prefix)}
+    model.load_state_dict({name: torch.tensor(each) for name, each in drawn.items()}, strict=False)
+    return model
+
+
+def resnext29():
+    """timm's ResNeXt, cut down to the CIFAR form."""
+    model = ResNet(Bottleneck, (3, 3, 3, 1), cardinality=8, base_width=64)
+    model.conv1 = torch.nn.Conv2d(3, 64, 3, padding=1, bias=False)
+    model.maxpool = model.layer4 = torch.nn.Identity()
+    model.fc = torch.nn.Linear(1024, 1000)
+    return model
+
+
+def logits(name):
+    if name in cases.PRETRAINED:
+        model = timm.create_model(cases.TIMM_NAMES[name], pretrained=True)
+    else:
+        model = seeded(timm.create_model(cases.TIMM_NAMES[name]) if name in cases.TIMM_NAMES else resnext29())
+    with torch.no_grad():
+        found = [model.double().eval()(normalised(cases.pixels("logits", 1, *size))) for size in cases.SIZES]
+    return torch.cat(found).numpy().astype(np.float32)
+
+
+def step(name, crops):
+    """One KD-CTCNet step with focal loss, as the paper's code would take it."""
+    model = timm.create_model(cases.TIMM_NAMES[name], pretrained=True, num_classes=cases.CLASSES)
+    model = seeded(model, model.default_cfg["classifier"]).double().train()
+    before = {key: each.detach().clone() for key, each in model.named_parameters()}
+    whole = model(normalised(cases.pixels("global", 8, 96, 96)))
+    main = functional.cross_entropy(whole, torch.tensor(cases.LABELS).long())
+    stats = {key: each for key, each in model.named_buffers() if "running" in key}
+    after_whole, after_crops, distill = {key: each.clone() for key, each in stats.items()}, [], []
+    for view in normalised(cases.pixels("local", crops, 8, 64, 64)):
+        after_crops.append({key: each.clone() for key, each in after_whole.items()})
+        crop = torch.func.functional_call(model, after_crops[-1], view)
+        entropy = functional.cross_entropy(crop, whole.argmax(1), reduction="none")
+        distill.append((1 - torch.exp(-entropy)) ** 2 * entropy)
+    loss = 0.5 * main + 0.5 * 0.1 * torch.stack(distill).mean()
+    loss.backward()
+    gradients = cases.summary({key: each.grad.numpy() for key, each in model.named_parameters()})
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, nesterov=True).step()
+    return {
+        "loss": loss.item(),
+        "gradients": gradients,
+        "stats": cases.summary({key: np.mean([each[key].numpy() for each in after_crops], 0) for key in stats}),
+        "changes": cases.summary({key: (each - before[key]).detach().numpy() for key, each in model.named_parameters()}),
+    }
+
+
+if __name__ == "__main__":
+    expected = {f"logits/{name}": logits(name) for name in cases.PRETRAINED + cases.SEEDED}
+    for name, crops in cases.STEPS.items():
+        expected |= {f"step/{name}/{key}": value for key, value in step(name, crops).items()}
+    np.savez_compressed(cases.EXPECTED, **expected)
