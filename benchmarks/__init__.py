@@ -1,1 +1,1 @@
-"""jaxkd beside its peers. See `python -m benchmarks --help`."""
+"""jaxkd beside its peers. See `python -m benchmarks.run --help`."""

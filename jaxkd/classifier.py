@@ -51,6 +51,8 @@ class Classifier:
     mpp: float | None
     preprocessing: Preprocessing
     variables: Tree = dataclasses.field(repr=False)
+    # Digests of the tiles that it or its teachers trained on, so that no later run scores on them.
+    learnt_from: frozenset[str] = dataclasses.field(default=frozenset(), repr=False)
 
     @functools.cached_property
     def network(self) -> Network:
@@ -102,10 +104,13 @@ class Classifier:
             "tile_size": self.tile_size,
             "mpp": self.mpp,
             "preprocessing": dataclasses.asdict(self.preprocessing),
+            "learnt_from": sorted(self.learnt_from),
         }
         with atomically(Path(folder)) as draft:
             write_json(draft / "model.json", description)
-            content = safetensors.numpy.save({name: np.array(each, order="C") for name, each in tensors.items()})
+            content = safetensors.numpy.save(
+                {name: np.array(each, order="C") for name, each in tensors.items()}
+            )
             (draft / "model.safetensors").write_bytes(content)
 
 
@@ -115,7 +120,9 @@ def load(folder: str | Path) -> Classifier:
     if (folder / "model" / "model.json").is_file():
         folder /= "model"
     if not (folder / "model.json").is_file() or not (folder / "model.safetensors").is_file():
-        raise Refusal(f"{folder} lacks model.json or model.safetensors. Give the model folder of a finished run.")
+        raise Refusal(
+            f"{folder} lacks model.json or model.safetensors. Give the model folder of a finished run."
+        )
     stored = read_json(folder / "model.json")
     try:
         if stored["format"] > FORMAT:
@@ -130,6 +137,7 @@ def load(folder: str | Path) -> Classifier:
             stored["mpp"],
             Preprocessing(tuple(steps["working_size"]), tuple(steps["input_size"]), stain),
             traverse_util.unflatten_dict(weights.read(folder / "model.safetensors"), sep="/"),
+            frozenset(stored["learnt_from"]),
         )
     except (KeyError, TypeError) as error:
         raise Refusal(f"{folder / 'model.json'} is incomplete ({error}). Restore it from a copy.") from None
@@ -145,7 +153,9 @@ def _pixels(image: ImageLike) -> np.ndarray:
         raise Refusal(f"{image} cannot be read: {error}.") from None
     array = np.asarray(image)
     if array.dtype != np.uint8 or not array.size or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)):
-        raise Refusal(f"An image is {array.dtype} of shape {array.shape}. Give uint8 of shape (height, width, 3).")
+        raise Refusal(
+            f"An image is {array.dtype} of shape {array.shape}. Give uint8 of shape (height, width, 3)."
+        )
     return array if array.shape[2:] == (3,) else to_rgb(Image.fromarray(array))
 
 

@@ -10,10 +10,11 @@ import safetensors.numpy
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from jaxkd import runtime, workdir as folders
+from jaxkd import runtime
+from jaxkd import workdir as folders
 from jaxkd.classifier import Classifier, load
 from jaxkd.config import ConfigSource, load_config
-from jaxkd.data.dataset import Dataset
+from jaxkd.data.dataset import SCORED, Dataset
 from jaxkd.data.store import in_batches
 from jaxkd.evaluation import metrics, report
 from jaxkd.evaluation.predictions import write_predictions
@@ -24,7 +25,6 @@ from jaxkd.training.phases import MODEL, Phase, plan
 from jaxkd.training.roles import cast
 
 log = logging.getLogger(__name__)
-_SCORED = ("validation", "test")
 
 
 def train(config: ConfigSource, workdir: str | Path) -> dict[str, Any]:
@@ -38,20 +38,24 @@ def train(config: ConfigSource, workdir: str | Path) -> dict[str, Any]:
         if not all((workdir / name).exists() for name in ("results.json", "report.html", "model")):
             _introduce(dataset)
             if stain := models[MODEL].preprocessing.stain:
-                dataset.store.transform(stain.cached, dataset.rows("train", *_SCORED))
+                dataset.store.transform(stain.cached, dataset.rows("train", *SCORED))
             history = _run_phases(phases, models, dataset, workdir)
             _deliver(config, models[MODEL], history, dataset, workdir)
         return read_json(workdir / "results.json")
 
 
 def _introduce(dataset: Dataset) -> None:
-    counts = ", ".join(f"{len(rows)} {side}" for side in ("train", *_SCORED) if len(rows := dataset.rows(side)))
+    counts = ", ".join(
+        f"{len(rows)} {side}" for side in ("train", *SCORED) if len(rows := dataset.rows(side))
+    )
     log.info("%d classes; tiles: %s; device: %s.", len(dataset.classes), counts, jax.devices()[0].device_kind)
     for note in dataset.notes:
         log.warning(note)
 
 
-def _run_phases(phases: list[Phase], models: dict[str, Classifier], dataset: Dataset, workdir: Path) -> list[dict[str, Any]]:
+def _run_phases(
+    phases: list[Phase], models: dict[str, Classifier], dataset: Dataset, workdir: Path
+) -> list[dict[str, Any]]:
     """The phase loop. Each phase replaces its learner in `models`, and is recorded with its scores."""
     history = []
     for phase in phases:
@@ -59,7 +63,14 @@ def _run_phases(phases: list[Phase], models: dict[str, Classifier], dataset: Dat
         learner, steps = models[phase.learner], phase.config.train.steps
         folder = workdir / "phases" / str(phase.number)
         how = f"from {teacher.architecture}" if teacher else "alone"
-        log.info("%s: %s learns %s (%s, %d steps).", phase.title, learner.architecture, how, phase.method_name, steps)
+        log.info(
+            "%s: %s learns %s (%s, %d steps).",
+            phase.title,
+            learner.architecture,
+            how,
+            phase.method_name,
+            steps,
+        )
         if not (folder / "model").exists():
             run_steps(phase, learner, teacher, dataset, workdir).save(folder / "model")
         models[phase.learner] = load(folder / "model")
@@ -71,14 +82,24 @@ def _run_phases(phases: list[Phase], models: dict[str, Classifier], dataset: Dat
             "taught_by": teacher.architecture if teacher else None,
             "steps": steps,
         }
-        for side in _SCORED:
+        for side in SCORED:
             probabilities = _probabilities(models[phase.learner], dataset, side, folder)
             record[side] = metrics.score(dataset.tiles(side), dataset.classes, probabilities)
             if record[side]:
-                log.info("%s: %s %s accuracy %s.", phase.title, learner.architecture, side, metrics.headline(record[side]))
+                log.info(
+                    "%s: %s %s accuracy %s.",
+                    phase.title,
+                    learner.architecture,
+                    side,
+                    metrics.headline(record[side]),
+                )
         history.append(record)
         target = phase.config.bilateral.target
-        if phase.learner == MODEL and target is not None and record["validation"].get("accuracy", -1) >= target:
+        if (
+            phase.learner == MODEL
+            and target is not None
+            and record["validation"].get("accuracy", -1) >= target
+        ):
             log.info("The validation target is met.")
             break
     return history
@@ -96,7 +117,9 @@ def _probabilities(model: Classifier, dataset: Dataset, side: str, folder: Path)
     return safetensors.numpy.load_file(path)["probabilities"]
 
 
-def _deliver(config: ConfigDict, model: Classifier, history: list[dict[str, Any]], dataset: Dataset, workdir: Path) -> None:
+def _deliver(
+    config: ConfigDict, model: Classifier, history: list[dict[str, Any]], dataset: Dataset, workdir: Path
+) -> None:
     last = [record for record in history if record["role"] == MODEL][-1]
     probabilities = _probabilities(model, dataset, "test", workdir / "phases" / str(last["phase"]))
     brief = ("accuracy", "accuracy_interval", "balanced_accuracy")
@@ -106,9 +129,10 @@ def _deliver(config: ConfigDict, model: Classifier, history: list[dict[str, Any]
         "architecture": model.architecture,
         "method": config.method,
         "classes": model.classes,
-        "tiles": {side: len(dataset.rows(side)) for side in ("train", *_SCORED)},
+        "tiles": {side: len(dataset.rows(side)) for side in ("train", *SCORED)},
         "phases": [
-            record | {side: {key: record[side][key] for key in brief} if record[side] else None for side in _SCORED}
+            record
+            | {side: {key: record[side][key] for key in brief} if record[side] else None for side in SCORED}
             for record in history
         ],
         "notes": dataset.notes,
@@ -116,5 +140,7 @@ def _deliver(config: ConfigDict, model: Classifier, history: list[dict[str, Any]
     if not (workdir / "model").exists():
         model.save(workdir / "model")
     write_predictions(workdir / "predictions.csv", dataset.tiles("test"), model.classes, probabilities)
-    report.write_report(workdir / "report.html", config, results, read_log(workdir), model, dataset, probabilities)
+    report.write_report(
+        workdir / "report.html", config, results, read_log(workdir), model, dataset, probabilities
+    )
     write_json(workdir / "results.json", results)

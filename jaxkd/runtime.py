@@ -1,6 +1,5 @@
 """Process-wide settings that make JAX quicker. Training and the commands apply them; importing does not."""
 
-import ctypes
 import functools
 import hashlib
 import platform
@@ -9,9 +8,8 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 
+from jaxkd import memory
 from jaxkd.files import cache_folder
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def compute_dtype(name: str) -> jnp.dtype:
@@ -23,12 +21,10 @@ def compute_dtype(name: str) -> jnp.dtype:
 
 @functools.cache
 def tune_process() -> None:
-    if jax.default_backend() == "cpu" and platform.libc_ver()[0] == "glibc":
-        # XLA asks for its gigabytes of workspace at every step. Handed back, they fault in again page by page.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, -1)
-        libc.mallopt(_M_ARENA_MAX, 1)
+    """Call it before JAX first computes; later, it has less effect."""
+    memory.keep_freed_memory()
+    # So that a CPU step has freed its workspace by the time that it returns.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     if jax.config.jax_compilation_cache_dir is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled", _processor())))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

@@ -20,7 +20,7 @@ from jaxkd.errors import Refusal, some
 from jaxkd.files import read_json, write_json
 
 FORMAT = 1
-_OURS = "split.csv metrics.jsonl checkpoints tensorboard phases predictions.csv results.json report.html model".split()
+_OURS = ["split.csv", "metrics.jsonl", "checkpoints", "tensorboard", "phases", "predictions.csv", "results.json", "report.html", "model"]
 _ELSEWHERE = "Choose another --workdir"
 
 
@@ -37,11 +37,15 @@ def check_config(workdir: Path, config: ConfigDict) -> None:
         keys = [key for key in before | now if before.get(key) != now.get(key) and key not in FREE_ON_RESUME]
         if keys:
             changes = some((f"{key} was {before.get(key)!r} and is {now.get(key)!r}" for key in keys), 10)
-            raise Refusal(f"{workdir} holds a run with another config: {changes}. {_ELSEWHERE}, or set it back.")
+            raise Refusal(
+                f"{workdir} holds a run with another config: {changes}. {_ELSEWHERE}, or set it back."
+            )
 
 
 @contextlib.contextmanager
-def claimed(workdir: Path, config: ConfigDict, dataset: Dataset, cast: Mapping[str, Classifier]) -> Iterator[None]:
+def claimed(
+    workdir: Path, config: ConfigDict, dataset: Dataset, cast: Mapping[str, Classifier]
+) -> Iterator[None]:
     """Holds the folder for this run: records what it starts from, or checks that against the record."""
     workdir.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(workdir / ".lock")
@@ -58,8 +62,12 @@ def claimed(workdir: Path, config: ConfigDict, dataset: Dataset, cast: Mapping[s
         if not (workdir / "config.json").exists():
             write_json(workdir / "config.json", config.to_dict())
         _check_tiles(workdir, dataset)
-        if changed := [role for role, key in read_json(workdir / "run.json")["weights"].items() if given[role] != key]:
-            raise Refusal(f"{workdir} holds a run that began with other weights for the {changed[0]}. {_ELSEWHERE}.")
+        if changed := [
+            role for role, key in read_json(workdir / "run.json")["weights"].items() if given[role] != key
+        ]:
+            raise Refusal(
+                f"{workdir} holds a run that began with other weights for the {changed[0]}. {_ELSEWHERE}."
+            )
         yield
     finally:
         lock.release()

@@ -25,7 +25,9 @@ def add_to(commands: Any) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--config", required=True, help="demo, kather16, kather19, bach, bach_paper, or a file")
+    parser.add_argument(
+        "--config", required=True, help="demo, kather16, kather19, bach, bach_paper, or a file"
+    )
     parser.add_argument("--workdir", help="the folder for this run (default: runs/ and the config's name)")
     parser.set_defaults(run=run)
 

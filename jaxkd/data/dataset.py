@@ -17,6 +17,7 @@ from jaxkd.data.tiles import Tile
 from jaxkd.errors import Refusal, some
 
 MOST_CLASSES = 1000
+SCORED = ("validation", "test")
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
 
 
@@ -45,8 +46,8 @@ class Dataset:
         return np.array([places.get(tile.label, -1) for tile in self.store.tiles], np.int32)
 
 
-def load_dataset(config: ConfigDict, longest_side: int) -> Dataset:
-    """Tiles with a side above `longest_side` are reduced to it, once."""
+def load_dataset(config: ConfigDict, longest_side: int, seen: frozenset[str] = frozenset()) -> Dataset:
+    """Tiles with a side above `longest_side` are reduced to it, once. Those `seen` by a teacher are not scored."""
     data, notes = config.data, list[str]()
     if not data.path and not data.public:
         raise Refusal("This config has no data of its own. Set data.path to your labelled tiles.")
@@ -65,6 +66,12 @@ def load_dataset(config: ConfigDict, longest_side: int) -> Dataset:
     store = Store(tiles, scaled(tile_size, min(longest_side, max(tile_size))), data.resident_gb * 1e9)
     _refuse_copies_across(store, sides)
     _draw_sides(store, sides, data, split_seed, config.seed)
+    if spoilt := [row for row in np.flatnonzero(np.isin(sides, SCORED)) if store.digests[row] in seen]:
+        cause = f"The saved teacher learnt from {len(spoilt)} of this run's held-out tiles"
+        if data.test_list or data.test_path:
+            raise Refusal(f"{cause}: {some((tiles[row].name for row in spoilt), 3)}. Test on other tiles.")
+        sides[spoilt] = "unused"
+        notes.append(f"{cause}, so they are not scored.")
     dataset = Dataset(store, sides, tile_size, data.mpp or tiles[0].mpp, notes)
     _check_classes(set(dataset.classes), "The training side of the split")
     notes.extend(_notes(dataset))
@@ -75,7 +82,9 @@ def _labelled(source: str, group_by: str, notes: list[str]) -> list[Tile]:
     found = find_tiles(source)
     tiles = [tile for tile in found if tile.label]
     if not tiles:
-        raise Refusal(f"{source} gives no labels. Put the tiles in a folder for each class, or fill a label column.")
+        raise Refusal(
+            f"{source} gives no labels. Put the tiles in a folder for each class, or fill a label column."
+        )
     if len(tiles) < len(found):
         notes.append(f"{len(found) - len(tiles)} tile(s) of {source} have no label, and are left out.")
     if group_by:
@@ -87,11 +96,17 @@ def _labelled(source: str, group_by: str, notes: list[str]) -> list[Tile]:
 
 def _check_classes(classes: set[str], source: str) -> None:
     if len(classes) < 2:
-        raise Refusal(f"{source} has {len(classes)} class ({some(classes)}). Give two or more, such as a folder each.")
+        raise Refusal(
+            f"{source} has {len(classes)} class ({some(classes)}). Give two or more, such as a folder each."
+        )
     if {name.lower() for name in classes} <= _SPLIT_NAMES:
-        raise Refusal(f"{source} holds {some(sorted(classes))}, not classes. Set data.path and data.test_path to them.")
+        raise Refusal(
+            f"{source} holds {some(sorted(classes))}, not classes. Set data.path and data.test_path to them."
+        )
     if len(classes) > MOST_CLASSES:
-        raise Refusal(f"{source} has {len(classes)} classes, past the limit of {MOST_CLASSES}. Check the labels.")
+        raise Refusal(
+            f"{source} has {len(classes)} classes, past the limit of {MOST_CLASSES}. Check the labels."
+        )
 
 
 def _given_sides(tiles: list[Tile], data: ConfigDict, seed: int) -> tuple[list[Tile], np.ndarray]:
@@ -122,7 +137,9 @@ def _refuse_copies_across(store: Store, sides: np.ndarray) -> None:
     copies = [row for row in np.flatnonzero(sides == "test") if store.digests[row] in trained]
     if copies:
         pairs = some((f"{trained[store.digests[row]]} = {store.tiles[row].name}" for row in copies), 20)
-        raise Refusal(f"The same pixels are on both the training and the test side: {pairs}. Remove one of each.")
+        raise Refusal(
+            f"The same pixels are on both the training and the test side: {pairs}. Remove one of each."
+        )
 
 
 def _draw_sides(store: Store, sides: np.ndarray, data: ConfigDict, split_seed: int, seed: int) -> None:
@@ -161,7 +178,9 @@ def _notes(dataset: Dataset) -> Iterator[str]:
         labels_of[digest].add(tile.label)
     if copies := len(store.tiles) - len(labels_of):
         yield f"{copies} tile(s) repeat another's pixels. No copy is on both sides of the split."
-    if torn := [tile.name for tile, key in zip(store.tiles, store.digests, strict=True) if len(labels_of[key]) > 1]:
+    if torn := [
+        tile.name for tile, key in zip(store.tiles, store.digests, strict=True) if len(labels_of[key]) > 1
+    ]:
         yield f"The same pixels have different labels in {some(torn)}."
     tested = {tile.label for tile in tests}
     if tests and (unscored := sorted(set(dataset.classes) - tested)):

@@ -96,7 +96,9 @@ def _read(builder: Any, source: str, split: str, mpp: float | None = None) -> li
     def feature(kind: type, usual: str) -> str:
         names = [name for name, each in features.items() if isinstance(each, kind)]
         if usual not in names and len(names) != 1:
-            raise Refusal(f"{source} needs one {kind.__name__} feature, or one called {usual}. Use another set.")
+            raise Refusal(
+                f"{source} needs one {kind.__name__} feature, or one called {usual}. Use another set."
+            )
         return usual if usual in names else names[0]
 
     image, label = feature(tfds.features.Image, "image"), feature(tfds.features.ClassLabel, "label")

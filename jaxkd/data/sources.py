@@ -39,7 +39,9 @@ def find_tiles(source: str | Path) -> list[Tile]:
     elif path.suffix.lower() in SUFFIXES:
         tiles = [file_tile(path, path.name)]
     else:
-        raise Refusal(f"{path} is of no kind that holds tiles. Give a folder, a .zip, a .csv table or a .txt list.")
+        raise Refusal(
+            f"{path} is of no kind that holds tiles. Give a folder, a .zip, a .csv table or a .txt list."
+        )
     if not tiles:
         raise Refusal(f"{source} holds no images ({' '.join(sorted(SUFFIXES))}). Check the path.")
     if len(tiles) > MOST_TILES:
@@ -104,7 +106,12 @@ def zip_tiles(path: Path, keep: str = "") -> list[Tile]:
             break
         skip += len(tops.pop()) + 1
     return [
-        Tile(f"{path}/{name}", name[skip:], functools.partial(archive.open, members[name]), _top_folder(name[skip:]))
+        Tile(
+            f"{path}/{name}",
+            name[skip:],
+            functools.partial(archive.open, members[name]),
+            _top_folder(name[skip:]),
+        )
         for name in names
     ]
 
@@ -141,13 +148,17 @@ def _table_tiles(path: Path) -> list[Tile]:
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(tile.label for tile in tiles):
         if spellings.setdefault(label.casefold(), label) != label:
-            raise Refusal(f"{path} has both {spellings[label.casefold()]!r} and {label!r}. Spell each class one way.")
+            raise Refusal(
+                f"{path} has both {spellings[label.casefold()]!r} and {label!r}. Spell each class one way."
+            )
     return tiles
 
 
 def listed_names(path: Path) -> list[str]:
     """One tile a line. A number after the name, as the published lists have, is dropped."""
-    lines = (re.sub(r"(\.[A-Za-z]\w+)[\s,;]+-?\d+$", r"\1", line.strip()).strip('"') for line in read_lines(path))
+    lines = (
+        re.sub(r"(\.[A-Za-z]\w+)[\s,;]+-?\d+$", r"\1", line.strip()).strip('"') for line in read_lines(path)
+    )
     return [line for line in lines if line and (not line.startswith("#") or _is_image(line))]
 
 

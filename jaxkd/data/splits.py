@@ -24,7 +24,11 @@ def _shuffled_classes(rows: np.ndarray, labels: np.ndarray, random: np.random.Ge
 
 
 def subsample(
-    rows: np.ndarray, labels: np.ndarray, random: np.random.Generator, share: float = 1, most: int | None = None
+    rows: np.ndarray,
+    labels: np.ndarray,
+    random: np.random.Generator,
+    share: float = 1,
+    most: int | None = None,
 ) -> np.ndarray:
     """A share of each class. With one seed, a smaller share is part of a larger one."""
     classes = _shuffled_classes(rows, labels, random)

@@ -54,7 +54,11 @@ def _macenko(densities: Array, stained: Array) -> Array:
     rest = densities - jnp.outer(densities @ first, first)
     second = leading(rest.T @ rest)
     slopes = densities @ second / jnp.maximum(densities @ first, 1e-6)
-    return _unit(jnp.maximum(jnp.stack([first + slope * second for slope in _quantiles(slopes, stained, 0.01, 0.99)]), 0))
+    return _unit(
+        jnp.maximum(
+            jnp.stack([first + slope * second for slope in _quantiles(slopes, stained, 0.01, 0.99)]), 0
+        )
+    )
 
 
 def _sparse_code(densities: Array, stains: Array) -> Array:
@@ -99,8 +103,12 @@ def estimate(tile: Array, method: str) -> Array:
     stains = {"vahadane": _vahadane, "macenko": _macenko}[method](densities, stained)
     # Haematoxylin is the one that absorbs more red.
     stains = jnp.where(stains[0, 0] >= stains[1, 0], stains, jnp.stack([stains[1], stains[0]]))
-    strongest = jnp.stack([_quantiles(amount, stained, 0.99)[0] for amount in _unmixing(stains).T @ densities.T])
-    usable = (stained.mean(dtype=jnp.float32) >= _LEAST_STAINED) & (stains[0] @ stains[1] < math.cos(_LEAST_ANGLE))
+    strongest = jnp.stack(
+        [_quantiles(amount, stained, 0.99)[0] for amount in _unmixing(stains).T @ densities.T]
+    )
+    usable = (stained.mean(dtype=jnp.float32) >= _LEAST_STAINED) & (
+        stains[0] @ stains[1] < math.cos(_LEAST_ANGLE)
+    )
     return jnp.where(usable, jnp.concatenate([stains, jnp.maximum(strongest, 1e-3)[:, None]], 1), 0)
 
 
@@ -128,7 +136,9 @@ class Stain:
         estimates = np.concatenate([_cached_estimates(batch, method) for batch in batches])
         estimates = estimates[estimates[:, 0, 3] > 0]
         if not len(estimates):
-            raise Refusal("No tile has two stains to take as the target. Set data.stain_target, or data.stain=none.")
+            raise Refusal(
+                "No tile has two stains to take as the target. Set data.stain_target, or data.stain=none."
+            )
         spread = np.abs(estimates - np.median(estimates, 0))
         return cls(method, estimates[(spread / (spread.mean(0) + 1e-6)).sum((1, 2)).argmin()].tolist())
 
@@ -138,7 +148,9 @@ class Stain:
     def cached(self, tiles: np.ndarray) -> np.ndarray:
         """The same for a batch, with the estimates kept on disk for later epochs and runs."""
         target, estimates = np.array(self.target, np.float32), _cached_estimates(tiles, self.method)
-        return np.stack([recolour(tile, source, target) for tile, source in zip(tiles, estimates, strict=True)])
+        return np.stack(
+            [recolour(tile, source, target) for tile, source in zip(tiles, estimates, strict=True)]
+        )
 
 
 def _cached_estimates(tiles: np.ndarray, method: str) -> np.ndarray:

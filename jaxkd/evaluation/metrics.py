@@ -63,7 +63,9 @@ def interval(right: np.ndarray, groups: np.ndarray | None = None) -> tuple[float
         surplus = np.bincount(group_of, right - share)
         variance = len(surplus) / (len(surplus) - 1) * np.sum(surplus**2) / count**2
         effective = min(count, share * (1 - share) / variance) if variance else count
-        count = max(effective * (_Z / special.stdtrit(len(surplus) - 1, 0.975)) ** 2, min(effective, len(surplus)))
+        count = max(
+            effective * (_Z / special.stdtrit(len(surplus) - 1, 0.975)) ** 2, min(effective, len(surplus))
+        )
     centre = share + _Z**2 / (2 * count)
     reach = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)
     low, high = ((centre + sign * reach) / (1 + _Z**2 / count) for sign in (-1, 1))
@@ -79,7 +81,11 @@ def auroc(positive: np.ndarray, scores: np.ndarray) -> float | None:
 
 
 def _class_scores(confusion: np.ndarray, place: int) -> dict[str, Any]:
-    hits, tiles, called = int(confusion[place, place]), int(confusion[place].sum()), int(confusion[:, place].sum())
+    hits, tiles, called = (
+        int(confusion[place, place]),
+        int(confusion[place].sum()),
+        int(confusion[:, place].sum()),
+    )
     return {
         "tiles": tiles,
         "recall": hits / tiles if tiles else None,
@@ -92,7 +98,11 @@ def _calibration(probabilities: np.ndarray, truth: np.ndarray) -> dict[str, Any]
     confidence, right = probabilities.max(1), probabilities.argmax(1) == truth
     bin_of = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
     bins = [
-        {"tiles": int(inside.sum()), "confidence": float(confidence[inside].mean()), "accuracy": float(right[inside].mean())}
+        {
+            "tiles": int(inside.sum()),
+            "confidence": float(confidence[inside].mean()),
+            "accuracy": float(right[inside].mean()),
+        }
         for inside in (bin_of == each for each in np.unique(bin_of))
     ]
     given = probabilities[np.arange(len(truth)), truth]

@@ -68,7 +68,9 @@ def _legend(axes: Axes) -> None:
 def reliability(bins: Sequence[dict[str, float]]) -> str:
     figure = Figure(figsize=(3.8, 3.6), layout="constrained")
     axes = figure.subplots()
-    confidence, accuracy, tiles = (np.array([each[key] for each in bins]) for key in ("confidence", "accuracy", "tiles"))
+    confidence, accuracy, tiles = (
+        np.array([each[key] for each in bins]) for key in ("confidence", "accuracy", "tiles")
+    )
     axes.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
     axes.scatter(confidence, accuracy, 10 + 300 * tiles / tiles.sum(), color=_COLOURS["model"], clip_on=False)
     axes.set(xlabel="confidence", ylabel="share that is right", xlim=(0, 1), ylim=(0, 1))

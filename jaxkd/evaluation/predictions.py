@@ -9,7 +9,9 @@ from jaxkd.data.tables import write_table
 from jaxkd.data.tiles import Tile
 
 
-def write_predictions(target: Path, tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarray) -> None:
+def write_predictions(
+    target: Path, tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarray
+) -> None:
     rows = (
         [tile.path, tile.label, classes[row.argmax()], *(f"{each:.6f}" for each in row)]
         for tile, row in zip(tiles, probabilities, strict=True)

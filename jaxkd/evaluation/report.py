@@ -34,7 +34,9 @@ def write_report(
     probabilities: np.ndarray,
 ) -> None:
     pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("jaxkd.evaluation", "."), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader("jaxkd.evaluation", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
     )
     pages.filters["percent"] = lambda share: "–" if share is None else f"{100 * share:.1f}"
     page = pages.get_template("report.html").render(
@@ -44,16 +46,29 @@ def write_report(
         curves=plots.curves(log_rows, results["phases"]),
         reliability=plots.reliability(results["calibration"]["bins"]) if len(probabilities) else None,
         mistakes=_mistakes(dataset.tiles("test"), model.classes, probabilities),
-        samples=_samples(config, model, dataset, any(METHODS[each["method"]].crops for each in results["phases"])),
+        samples=_samples(
+            config, model, dataset, any(METHODS[each["method"]].crops for each in results["phases"])
+        ),
         stain=model.preprocessing.stain,
     )
     write_text(target, page)
 
 
-def _mistakes(tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarray) -> list[dict[str, Any]]:
-    wrong = [(tile, row) for tile, row in zip(tiles, probabilities, strict=True) if classes[row.argmax()] != tile.label]
+def _mistakes(
+    tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarray
+) -> list[dict[str, Any]]:
+    wrong = [
+        (tile, row)
+        for tile, row in zip(tiles, probabilities, strict=True)
+        if classes[row.argmax()] != tile.label
+    ]
     return [
-        {"tile": tile, "picture": plots.picture(tile.pixels()), "predicted": classes[row.argmax()], "confidence": row.max()}
+        {
+            "tile": tile,
+            "picture": plots.picture(tile.pixels()),
+            "predicted": classes[row.argmax()],
+            "confidence": row.max(),
+        }
         for tile, row in sorted(wrong, key=lambda pair: -pair[1].max())[:_MISTAKES]
     ]
 
@@ -62,15 +77,23 @@ def _samples(config: ConfigDict, model: Classifier, dataset: Dataset, crops: boo
     """Rows of pictures: a few training tiles, taking the classes in turn, and what training made of them."""
     rows = dataset.rows("train")
     by_class = [rows[dataset.targets[rows] == place] for place in range(len(dataset.classes))]
-    rows = np.array([each[turn] for turn in range(_SAMPLES) for each in by_class if turn < len(each)][:_SAMPLES])
+    rows = np.array(
+        [each[turn] for turn in range(_SAMPLES) for each in by_class if turn < len(each)][:_SAMPLES]
+    )
     tiles, size = dataset.store.take(rows), model.preprocessing.input_size
     draw = jax.jit(Batch.of, static_argnums=(0, 4))
-    batch = jax.device_get(draw(Views(**config.views), jax.random.key(config.seed), tiles, dataset.targets[rows], size))
-    pictures: dict[str, Any] = {"Tile": [conform(dataset.store.tiles[row].pixels(), dataset.store.size) for row in rows]}
+    batch = jax.device_get(
+        draw(Views(**config.views), jax.random.key(config.seed), tiles, dataset.targets[rows], size)
+    )
+    pictures: dict[str, Any] = {
+        "Tile": [conform(dataset.store.tiles[row].pixels(), dataset.store.size) for row in rows]
+    }
     if model.preprocessing.stain:
         pictures["Stain normalised"] = tiles
     pictures["Global view"] = batch.global_view
     if crops:
         pictures["Local view"] = batch.local_views[0]
     labels = [dataset.store.tiles[row].label for row in rows]
-    return {"labels": labels} | {name: [plots.picture(each) for each in row] for name, row in pictures.items()}
+    return {"labels": labels} | {
+        name: [plots.picture(each) for each in row] for name, row in pictures.items()
+    }

@@ -29,7 +29,9 @@ class Bound:
     def inputs(self, pixels: Array) -> Array:
         return self.network.normalise(pixels, self.dtype)
 
-    def apply(self, method: str, *arguments: Any, stats: Tree | None = None, key: Array | None = None) -> tuple[Any, Tree]:
+    def apply(
+        self, method: str, *arguments: Any, stats: Tree | None = None, key: Array | None = None
+    ) -> tuple[Any, Tree]:
         """One of the network's methods, and the batch statistics after it."""
         variables = self.variables if stats is None else {**self.variables, "batch_stats": stats}
         rngs = None if key is None else {"dropout": key}

@@ -35,7 +35,9 @@ def starting_weights(network: Network, architecture: str, source: str, seed: int
     if source == "imagenet":
         source = ARCHITECTURES[architecture].imagenet or ""
         if not source:
-            raise Refusal(f"{architecture} has no ImageNet weights. Set {key} to a file of yours, or to random.")
+            raise Refusal(
+                f"{architecture} has no ImageNet weights. Set {key} to a file of yours, or to random."
+            )
     tensors = read(locate(source, key))
     return port(shapes(network), tensors, f"{source} does not hold {architecture}", fresh={network.head_name})
 
@@ -47,7 +49,9 @@ def locate(source: str, key: str) -> Path:
     if path.is_file():
         return path
     if source.count("/") != 1 or source.startswith(("/", ".", "~")) or path.suffix == ".safetensors":
-        raise Refusal(f"{key}: there is no file {path}. Give a .safetensors file or a name such as timm/NAME.")
+        raise Refusal(
+            f"{key}: there is no file {path}. Give a .safetensors file or a name such as timm/NAME."
+        )
     return download.from_hub(source, "model.safetensors", mend=f"set {key} to the file")
 
 
@@ -55,7 +59,9 @@ def read(path: Path) -> dict[str, np.ndarray]:
     try:
         return safetensors.numpy.load_file(path)
     except safetensors.SafetensorError as error:
-        raise Refusal(f"{path} is damaged or is not a safetensors file ({error}). Supply a whole one.") from None
+        raise Refusal(
+            f"{path} is damaged or is not a safetensors file ({error}). Supply a whole one."
+        ) from None
 
 
 def torch_name(path: tuple[str, ...]) -> str:
@@ -80,5 +86,7 @@ def port(wanted: Tree, tensors: Mapping[str, np.ndarray], fault: str, fresh: Col
     # Left-over layers matter too: a ResNet-34's file has every tensor of a ResNet-18.
     unfit += sorted(name for name in unused if name.startswith(("layer", "blocks")))
     if unfit:
-        raise Refusal(f"{fault} in timm's layout: {some(unfit, 3)} do not fit. Name the architecture that it holds.")
+        raise Refusal(
+            f"{fault} in timm's layout: {some(unfit, 3)} do not fit. Name the architecture that it holds."
+        )
     return traverse_util.unflatten_dict(ported)

@@ -57,9 +57,11 @@ def run_steps(
         for step, (batch_rows, tiles) in zip(steps, batches, strict=True):
             settings = settings_at(config, step, len(rows) / len(dataset.classes))
             labels, done = dataset.targets[batch_rows], step + 1
-            state, measured = compiled_step(recipe)(state, frozen, tiles, labels, key, step, settings)
-            # Waiting for the step before keeps the device busy, and the host near enough to stop soon.
-            jax.block_until_ready(window[-1] if window else measured)
+            state, measured = compiled_step(recipe, tiles.shape)(
+                state, frozen, tiles, labels, key, step, settings
+            )
+            # Waiting for the step before keeps an accelerator busy, and the host near enough to stop soon.
+            jax.block_until_ready(window[-1:])
             window.append(measured)
             saving = done % train.checkpoint_every == 0 or done == train.steps or bool(stop)
             if done % train.log_every == 0 or done == 1 or saving:
@@ -69,15 +71,22 @@ def run_steps(
                     raise diverged(done)
                 if saving and not stop and len(dataset.rows("validation")):
                     shown["validation_accuracy"] = _validate(_with_state(student, state), dataset)
-                metrics.write(done, shown | {"learning_rate": float(settings["learning_rate"]), "time": time.time()})
+                metrics.write(
+                    done, shown | {"learning_rate": float(settings["learning_rate"]), "time": time.time()}
+                )
             if saving:
                 if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
                     raise diverged(done)
                 checkpoints.save(done, state)
                 if stop:
-                    raise signals.Interrupted(f"Saved at step {done}. Run the same command to go on.", stop[0])
+                    raise signals.Interrupted(
+                        f"Saved at step {done}. Run the same command to go on.", stop[0]
+                    )
             progress.show(done, shown)
-    return _with_state(student, state)
+    seen = student.learnt_from.union(
+        dataset.store.digests[rows].tolist(), teacher.learnt_from if teacher else ()
+    )
+    return dataclasses.replace(_with_state(student, state), learnt_from=seen)
 
 
 def _with_state(student: Classifier, state: State) -> Classifier:

@@ -55,15 +55,24 @@ def plan(config: ConfigDict) -> list[Phase]:
 
     if config.method == "bilateral":
         phases = [
-            phase(number, MODEL, "kd") if number % 2 else phase(number, TEACHER, "kd", alpha=config.loss.reverse_alpha)
+            phase(number, MODEL, "kd")
+            if number % 2
+            else phase(number, TEACHER, "kd", alpha=config.loss.reverse_alpha)
             for number in range(1, config.bilateral.phases + 1)
         ]
         if config.bilateral.target is not None and not config.data.validation_share:
-            raise Refusal("bilateral.target is judged on validation tiles. Set data.validation_share, such as 0.2.")
+            raise Refusal(
+                "bilateral.target is judged on validation tiles. Set data.validation_share, such as 0.2."
+            )
     else:
         phases = [phase(1, MODEL, config.method)]
     if phases[0].taught_by and not config.teacher.name:
-        raise Refusal(f"The method {config.method} needs a teacher. Set teacher.name to an architecture or a model.")
+        raise Refusal(
+            f"The method {config.method} needs a teacher. Set teacher.name to an architecture or a model."
+        )
     if phases[0].taught_by and not saved_teacher(config):
         phases.insert(0, phase(0, TEACHER, "finetune"))
+    if stray := sorted(set(config.phases) - {str(each.number) for each in phases}):
+        numbers = f"{phases[0].number} to {phases[-1].number}"
+        raise Refusal(f"phases.{stray[0]} is set, but there is no phase {stray[0]}. This run has {numbers}.")
     return phases

@@ -27,7 +27,9 @@ class Progress:
         elif now - self.said > _SECONDS_BETWEEN_LINES or done == self.steps:
             self.said, each = now, (now - self.first[1]) / (done - self.first[0])
             left = tqdm.format_interval(each * (self.steps - done))
-            log.info("%s: step %d/%d, %s, %.2f s/step, ETA %s", self.title, done, self.steps, text, each, left)
+            log.info(
+                "%s: step %d/%d, %s, %.2f s/step, ETA %s", self.title, done, self.steps, text, each, left
+            )
 
     def close(self) -> None:
         self.bar.close()

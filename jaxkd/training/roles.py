@@ -33,7 +33,7 @@ def cast(config: ConfigDict, phases: list[Phase]) -> tuple[dict[str, Classifier]
         sides[TEACHER] = max(saved.preprocessing.input_size)
     # Local crops are enlarged, so for them a large photo keeps more detail than its global view needs.
     detail = 2 if any(phase.method.crops for phase in phases) else 1
-    dataset = load_dataset(config, detail * max(sides.values()))
+    dataset = load_dataset(config, detail * max(sides.values()), saved.learnt_from if saved else frozenset())
     stain = _teachers_stain(saved, config, dataset) if saved else _fitted_stain(config, dataset)
 
     def fresh(role: str) -> Classifier:
@@ -43,7 +43,9 @@ def cast(config: ConfigDict, phases: list[Phase]) -> tuple[dict[str, Classifier]
         seed = 2 * config.seed + (role == TEACHER)
         variables = starting_weights(network, name, config[role].weights, seed, f"{role}.weights")
         preprocessing = Preprocessing(dataset.store.size, scaled(dataset.tile_size, sides[role]), stain)
-        return Classifier(name, options, dataset.classes, dataset.tile_size, dataset.mpp, preprocessing, variables)
+        return Classifier(
+            name, options, dataset.classes, dataset.tile_size, dataset.mpp, preprocessing, variables
+        )
 
     cast = {role: fresh(role) for role in sorted(roles) if role == MODEL or not saved}
     if saved:
@@ -68,6 +70,9 @@ def _fitted_stain(config: ConfigDict, dataset: Dataset) -> Stain | None:
         return None
     if config.data.stain_target:
         path = Path(config.data.stain_target).expanduser()
-        return Stain.fit(config.data.stain, [Store([file_tile(path, path.name)], dataset.store.size, 0).take(np.zeros(1, int))])
+        return Stain.fit(
+            config.data.stain,
+            [Store([file_tile(path, path.name)], dataset.store.size, 0).take(np.zeros(1, int))],
+        )
     rows = dataset.rows("train")
     return Stain.fit(config.data.stain, dataset.store.batches(rows[:: 1 + len(rows) // _STAIN_SAMPLE], 16))

@@ -66,8 +66,12 @@ def step(name, crops):
     return {
         "loss": loss.item(),
         "gradients": gradients,
-        "stats": cases.summary({key: np.mean([each[key].numpy() for each in after_crops], 0) for key in stats}),
-        "changes": cases.summary({key: (each - before[key]).detach().numpy() for key, each in model.named_parameters()}),
+        "stats": cases.summary(
+            {key: np.mean([each[key].numpy() for each in after_crops], 0) for key in stats}
+        ),
+        "changes": cases.summary(
+            {key: (each - before[key]).detach().numpy() for key, each in model.named_parameters()}
+        ),
     }
 
 

@@ -1,0 +1,25 @@
+"""Bilateral distillation on BACH: a pretrained ResNeXt-50 and MobileNetV2 take turns as teacher."""
+
+from ml_collections import ConfigDict
+
+from jaxkd.config import defaults
+
+
+def get_config() -> ConfigDict:
+    config = defaults()
+    config.method = "bilateral"
+    config.model.update(name="mobilenet_v2", input_size=320)
+    config.teacher.update(name="resnext50_32x4d", input_size=256, step_share=0.5)
+    config.data.update(public="bach", test_share=0.3)
+    config.views.update(rotation=25, zoom=0.15, intensity=0.05)
+    config.train.update(
+        steps=240,
+        batch_size=16,
+        optimizer="adamw",
+        learning_rate=1e-3,
+        weight_decay=0.05,
+        schedule="cosine",
+        warmup=0.1,
+    )
+    config.loss.update(alpha=0.5, reverse_alpha=0.5, temperature=2)
+    return config

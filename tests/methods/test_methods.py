@@ -1,0 +1,115 @@
+"""Each loss against a calculation in NumPy and SciPy, from the networks' own logits."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import log_softmax, rel_entr, softmax
+from sklearn.metrics import log_loss
+
+from jaxkd import load_config, models
+from jaxkd.methods import METHODS, losses
+from jaxkd.methods.base import Batch, Bound, Models
+from jaxkd.models import weights
+from jaxkd.training.step import settings_at
+from tests.reference import cases, porting
+
+KEY, LABELS, SIZE = jax.random.key(0), cases.LABELS, (24, 24)
+BATCH = Batch(cases.pixels("global", 8, *SIZE), cases.pixels("local", 3, 8, 16, 16), LABELS)
+SETTINGS = settings_at(load_config("demo"), 0, tiles_per_class=20)
+
+
+def bound(name, train, size=SIZE):
+    network = models.build(name, cases.CLASSES)
+    variables = weights.port(weights.shapes(network), porting.seeded_tensors(network), name)
+    return Bound(network, size, jnp.float32, variables, train)
+
+
+def logits(model, pixels):
+    def run(images):
+        return model.network.apply(model.variables, images, model.train, mutable="batch_stats")[0]
+
+    return np.asarray(jax.jit(run)(model.inputs(pixels)), float)
+
+
+@pytest.fixture(scope="module")
+def pair():
+    return Models(bound("tiny", train=True), bound("wider", train=False), {})
+
+
+def loss(name, pair, **settings):
+    return float(jax.jit(lambda: METHODS[name].loss(pair, BATCH, KEY, SETTINGS | settings).loss)())
+
+
+def entropy(scores):
+    return log_loss(LABELS, softmax(scores, 1))
+
+
+def distilled(student, teacher):
+    divergence = rel_entr(softmax(teacher / 20, 1), softmax(student / 20, 1)).sum(1).mean()
+    return 0.05 * entropy(student) + 0.95 * 20**2 * divergence
+
+
+def test_finetune_and_label_smoothing(pair):
+    student = logits(pair.student, BATCH.global_view)
+    assert loss("finetune", pair) == pytest.approx(entropy(student), 1e-4)
+    targets = np.where(np.eye(5)[LABELS], 0.9, 0.1 / 4)
+    assert loss("label_smoothing", pair) == pytest.approx(
+        -(targets * log_softmax(student, 1)).sum() / 8, 1e-4
+    )
+
+
+def test_distillation_from_a_real_and_a_virtual_teacher(pair):
+    student, teacher = (logits(model, BATCH.global_view) for model in pair[:2])
+    assert loss("kd", pair) == pytest.approx(distilled(student, teacher), 1e-3)
+    virtual = np.log(np.where(np.eye(5)[LABELS], 0.99, 0.01 / 4))
+    assert loss("virtual_teacher", pair) == pytest.approx(distilled(student, virtual), 1e-3)
+
+
+@pytest.mark.parametrize(("tiles_per_class", "gamma"), [(20, 2), (21, 0)])
+def test_kdctcnet_with_three_crops(pair, tiles_per_class, gamma):
+    whole = logits(pair.student, BATCH.global_view)
+    agreed = np.array(
+        [softmax(logits(pair.student, view), 1)[range(8), whole.argmax(1)] for view in BATCH.local_views]
+    )
+    expected = entropy(whole) / 2 + 0.1 / 2 * np.mean(-((1 - agreed) ** gamma) * np.log(agreed))
+    assert loss("kdctcnet", pair, **settings_at(load_config("demo"), 0, tiles_per_class)) == pytest.approx(
+        expected, 1e-4
+    )
+
+
+@pytest.mark.parametrize("gamma", [0.0, 0.5, 2.0])
+def test_focal_loss_has_a_finite_gradient_at_a_logit_of_30(gamma):
+    gradient = jax.grad(lambda scores: losses.focal(scores, np.array([0, 1]), jnp.array(gamma)).sum())
+    np.testing.assert_allclose(gradient(jnp.array([[30.0, 0], [30, 0]])), [[0, 0], [1, -1]], atol=1e-6)
+
+
+def test_hybrid_blocks_go_from_the_teachers_stages_to_the_students(pair):
+    adapters = METHODS["hybrid"].own(pair, KEY)
+    student, teacher, _ = pair = pair._replace(own=adapters)
+    assert loss("hybrid", pair, progress=1.0) == pytest.approx(
+        entropy(logits(student, BATCH.global_view)), 1e-4
+    )
+    maps = teacher.network.apply(teacher.variables, teacher.inputs(BATCH.global_view), method="features")
+    head = student.variables["params"]["fc"]
+    lent = np.asarray(maps.mean((1, 2)) @ adapters["from0"] @ head["kernel"] + head["bias"], float)
+    assert loss("hybrid", pair, hybrid_start=0.0) == pytest.approx(entropy(lent), 1e-4)
+
+
+@pytest.mark.parametrize(
+    "names", [("mobilenet_v3_small", "resnext29_8x64d"), ("resnext29_8x64d", "resnet18")]
+)
+def test_hybrid_blocks_join_unlike_networks(names):
+    def shaped(student, teacher):
+        bounds = (
+            Bound(networks[0], SIZE, jnp.bfloat16, student, True),
+            Bound(networks[1], (32, 32), jnp.bfloat16, teacher, False),
+        )
+        pair = Models(*bounds, METHODS["hybrid"].own(Models(*bounds, {}), KEY))
+        return METHODS["hybrid"].loss(pair, BATCH, KEY, SETTINGS)
+
+    networks = [models.build(name, cases.CLASSES) for name in names]
+    outcome = jax.eval_shape(shaped, *map(weights.shapes, networks))
+    assert outcome.loss.dtype == jnp.float32 and outcome.measured["student_stages"].shape == (
+        networks[0].stages,
+    )

@@ -1,0 +1,74 @@
+"""Small tiles, and networks small enough to compile in a moment. This file is also a config."""
+
+import csv
+import functools
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from jaxkd import load_config
+from jaxkd.data.dataset import load_dataset
+from jaxkd.models import ARCHITECTURES, Architecture
+from jaxkd.models.resnet import ResNet
+
+ROOT = Path(__file__).parents[1]
+CONFIG = f"--config={__file__}"
+COLOURS = {"fat": (225, 200, 215), "stroma": (215, 110, 170), "tumour": (100, 60, 160)}
+ARCHITECTURES["tiny"] = Architecture(functools.partial(ResNet, depths=(1,)), None)
+ARCHITECTURES["wider"] = Architecture(
+    functools.partial(ResNet, depths=(1,), bottleneck=True, group_width=8), None
+)
+
+
+def get_config():
+    small = {
+        "model.name": "tiny",
+        "model.weights": "random",
+        "teacher.weights": "random",
+        "model.input_size": 16,
+    }
+    short = {"train.steps": 30, "train.batch_size": 8, "train.learning_rate": 0.1, "train.log_every": 5}
+    return load_config("demo", small | short | {"views.local_size": 16})
+
+
+def config(tiles, **overrides):
+    """Overrides are spelled with two underscores for a dot."""
+    dotted = {key.replace("__", "."): value for key, value in overrides.items()}
+    return load_config(get_config(), {"data.path": str(tiles), **dotted})
+
+
+def dataset(tiles, **overrides):
+    return load_dataset(config(tiles, **overrides), 64)
+
+
+def image(seed, colour=(200, 120, 180), size=(24, 24)):
+    return np.clip(np.random.default_rng(seed).normal(colour, 12, (*size, 3)), 0, 255).astype(np.uint8)
+
+
+def save(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return path
+
+
+def write_tiles(folder, count=8, size=(24, 24), names=tuple(COLOURS)):
+    for place, (name, colour) in enumerate(zip(names, COLOURS.values(), strict=False)):
+        for number in range(count):
+            save(
+                folder / name / f"slide{number % 4}_{place}_{number}.png",
+                image([place, number], colour, size),
+            )
+    return folder
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def launch(*arguments, **options):
+    command = [sys.executable, str(ROOT / "launch.py"), CONFIG, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
