@@ -20,14 +20,25 @@ from jaxkd.errors import Refusal, some
 from jaxkd.files import read_json, write_json
 
 FORMAT = 1
-_OURS = ["split.csv", "metrics.jsonl", "checkpoints", "tensorboard", "phases", "predictions.csv", "results.json", "report.html", "model"]
+_OURS = [
+    "config.json",
+    "split.csv",
+    "metrics.jsonl",
+    "checkpoints",
+    "tensorboard",
+    "phases",
+    "predictions.csv",
+    "results.json",
+    "report.html",
+    "model",
+]
 _ELSEWHERE = "Choose another --workdir"
 
 
 def check_config(workdir: Path, config: ConfigDict) -> None:
     """Refuses a folder that holds another run, or files that a run would overwrite."""
     if not (workdir / "run.json").exists():
-        if clashes := [name for name in (*_OURS, "config.json") if (workdir / name).exists()]:
+        if clashes := [name for name in _OURS if (workdir / name).exists()]:
             raise Refusal(f"{workdir} holds {some(clashes)} but is not a jaxkd run. {_ELSEWHERE}.")
         return
     if (version := read_json(workdir / "run.json").get("format", 0)) > FORMAT:

@@ -18,8 +18,9 @@ def test_a_shipped_config_is_valid_and_train_steps_reaches_every_phase(name):
 
 
 def test_overrides_take_the_keys_type():
-    words = "--config.train.weight_decay=1e-4 --config.data.mpp=0.5 --config.data.split_seed=None --config.train.steps 1e3"
-    words += " --noconfig.views.flips --config.views.quarter_turns --config.data.path=007 --config.train.decay_at=(0.5,)"
+    words = "--config.train.weight_decay=1e-4 --config.data.mpp=0.5 --config.data.split_seed=None"
+    words += " --config.train.steps 1e3 --noconfig.views.flips"
+    words += " --config.views.quarter_turns --config.data.path=007 --config.train.decay_at=(0.5,)"
     config = load_config("kather16", overrides([*words.split(), "--config.phases.2.alpha=0"]))
     assert (config.train.weight_decay, config.data.mpp, config.data.split_seed) == (1e-4, 0.5, None)
     assert (config.train.steps, config.data.path, config.train.decay_at) == (1000, "007", (0.5,))

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -112,10 +111,7 @@ def _check_classes(classes: set[str], source: str) -> None:
 def _given_sides(tiles: list[Tile], data: ConfigDict, seed: int) -> tuple[list[Tile], np.ndarray]:
     """The tiles that the run needs, each with the side that a list gives it; the others are `train` so far."""
     sides = np.full(len(tiles), "train", "U10")
-    train, test = (
-        splits.listed(tiles, Path(path).expanduser()) if path else np.zeros(0, int)
-        for path in (data.train_list, data.test_list)
-    )
+    train, test = splits.listed(tiles, data.train_list), splits.listed(tiles, data.test_list)
     if len(both := np.intersect1d(train, test)):
         names = some(tiles[row].name for row in both)
         raise Refusal(f"data.train_list and data.test_list both name {names}. Remove each from one list.")

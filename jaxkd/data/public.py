@@ -3,6 +3,7 @@
 import functools
 import io
 import logging
+import os
 import struct
 import threading
 from collections.abc import Callable, Iterator
@@ -33,7 +34,9 @@ def tiles(source: str) -> list[Tile]:
         return _read(tfds.builder_from_directory(Path(source).expanduser()), source, "")
     name, _, split = source.removeprefix("tfds:").partition(":")
     try:
-        builder = tfds.core.read_only_builder.builder_from_files(name)
+        builder = tfds.core.read_only_builder.builder_from_files(
+            name, data_dir=os.environ.get("TFDS_DATA_DIR")
+        )
     except (tfds.core.DatasetNotFoundError, ValueError):
         raise Refusal(f"No TFDS data set {name} is prepared. Set TFDS_DATA_DIR to where it is.") from None
     return _read(builder, source, split)

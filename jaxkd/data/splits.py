@@ -76,8 +76,26 @@ def hold_out_groups(
     return rows[np.isin(group_of, chosen)]
 
 
-def listed(tiles: Sequence[Tile], path: Path) -> np.ndarray:
+def bach_patients(tiles: Sequence[Tile]) -> np.ndarray:
+    """The test photos of eva's patient-disjoint split of BACH, which goes by the original numbering."""
+    order = sorted(range(len(tiles)), key=lambda row: (tiles[row].label, tiles[row].name))
+    found = [(tiles[row].label, PurePosixPath(tiles[row].name).stem[-3:]) for row in order]
+    classes = ("Benign", "InSitu", "Invasive", "Normal")
+    if found != [(label, f"{number:03}") for label in classes for number in range(1, 101)]:
+        raise Refusal(
+            "data.test_list=bach_patients needs BACH's own 400 photos, numbered 001 to 100 in each of "
+            f"{some(classes)}. Use those, or give a list of your own."
+        )
+    return np.sort(np.array(order)[np.r_[41:90, 139:169, 240:273, 345:368]])
+
+
+def listed(tiles: Sequence[Tile], source: str) -> np.ndarray:
     """The tiles that a list names, each by its file name or by any longer end of its path."""
+    if not source:
+        return np.zeros(0, int)
+    if source == "bach_patients":
+        return bach_patients(tiles)
+    path = Path(source).expanduser()
     by_file = collections.defaultdict(list)
     for row, tile in enumerate(tiles):
         by_file[PurePosixPath(tile.name).name].append(row)

@@ -1,7 +1,8 @@
 """Stain normalisation: Vahadane et al. (2016), and Macenko et al. (2009) as the quick alternative.
 
-An estimate is a (2, 4) array. Its rows are haematoxylin and eosin; each holds the stain's unit vector of
-optical density, then the 99th percentile of its concentration. A tile with too little stain gets zeros.
+An estimate is a (3, 4) array. The rows for haematoxylin and eosin hold the stain's unit vector of optical
+density, then the 99th percentile of its concentration; the third holds the colour of bare glass. A tile
+with too little stain gets zeros.
 There is no randomness and no test of convergence, so the same steps can be exported.
 """
 
@@ -19,7 +20,7 @@ from jaxkd.data.row_cache import cached_rows
 from jaxkd.data.store import digest
 from jaxkd.errors import Refusal
 
-SPARSITY = 0.05
+SPARSITY = 0.02  # the usual 0.1 pulls the two vectors together by several degrees
 SAMPLE = 4096  # pixels, on a grid, that an estimate is made from
 _ROUNDS = 60
 _LEAST_STAINED = 0.03  # of the pixels
@@ -27,18 +28,25 @@ _LEAST_ANGLE = math.radians(5)  # stains closer than this are one stain
 _MOST_GAIN = 2.0  # or a tile with no nuclei would have its faintest noise turned into them
 
 
-def density(pixels: Array) -> Array:
-    return -jnp.log(jnp.maximum(pixels.astype(jnp.float32), 1) / 255)
+def density(pixels: Array, white: Array) -> Array:
+    return -jnp.log(jnp.maximum(pixels.astype(jnp.float32), 1) / white)
 
 
 def _unit(vector: Array) -> Array:
     return vector / jnp.sqrt(jnp.sum(vector**2, -1, keepdims=True) + 1e-20)
 
 
-def _quantiles(values: Array, stained: Array, *levels: float) -> list[Array]:
-    ranked = jnp.sort(jnp.where(stained, values, 1e6))
-    last, places = stained.sum(dtype=jnp.float32) - 1, np.arange(len(values), dtype=np.float32)
+def _quantiles(values: Array, among: Array, *levels: float) -> list[Array]:
+    ranked = jnp.sort(jnp.where(among, values, 1e6))
+    last, places = among.sum(dtype=jnp.float32) - 1, np.arange(len(values), dtype=np.float32)
     return [jnp.sum(ranked * jnp.maximum(0, 1 - jnp.abs(places - level * last))) for level in levels]
+
+
+def _white(pixels: Array) -> Array:
+    """The colour of the tile's bare glass, if it shows any. A dim or tinted lamp would pass for a stain."""
+    glass = (pixels.min(1) > 170) & (pixels.max(1) - pixels.min(1) < 30)
+    brightest = jnp.stack([_quantiles(channel, glass, 0.9)[0] for channel in pixels.T])
+    return jnp.where(glass.mean(dtype=jnp.float32) > 0.005, brightest, 255)
 
 
 def _macenko(densities: Array, stained: Array) -> Array:
@@ -97,29 +105,30 @@ def _unmixing(stains: Array) -> Array:
 def estimate(tile: Array, method: str) -> Array:
     step = max(1, math.isqrt(tile.shape[0] * tile.shape[1] // SAMPLE))
     pixels = jax.lax.slice(tile, (0, 0, 0), tile.shape, (step, step, 1)).reshape(-1, 3).astype(jnp.float32)
-    darkest, lightest = pixels.min(1), pixels.max(1)
-    stained = (darkest < 205) & (lightest - darkest > 16) & (darkest > 4)  # not glass, grey or clipped
-    densities = density(pixels) * stained[:, None]
+    white = _white(pixels)
+    densities = density(pixels, white)
+    most, least = densities.max(1), densities.min(1)
+    stained = (most > 0.2) & (most - least > 0.08) & (pixels.min(1) > 4)  # not glass, grey or clipped
+    densities *= stained[:, None]
     stains = {"vahadane": _vahadane, "macenko": _macenko}[method](densities, stained)
     # Haematoxylin is the one that absorbs more red.
     stains = jnp.where(stains[0, 0] >= stains[1, 0], stains, jnp.stack([stains[1], stains[0]]))
-    strongest = jnp.stack(
-        [_quantiles(amount, stained, 0.99)[0] for amount in _unmixing(stains).T @ densities.T]
-    )
-    usable = (stained.mean(dtype=jnp.float32) >= _LEAST_STAINED) & (
-        stains[0] @ stains[1] < math.cos(_LEAST_ANGLE)
-    )
-    return jnp.where(usable, jnp.concatenate([stains, jnp.maximum(strongest, 1e-3)[:, None]], 1), 0)
+    strongest = jnp.stack([_quantiles(each, stained, 0.99)[0] for each in _unmixing(stains).T @ densities.T])
+    found = jnp.concatenate([stains, jnp.maximum(strongest, 1e-3)[:, None]], 1)
+    two_stains = stains[0] @ stains[1] < math.cos(_LEAST_ANGLE)
+    usable = two_stains & (stained.mean(dtype=jnp.float32) >= _LEAST_STAINED)
+    return jnp.where(usable, jnp.concatenate([found, jnp.append(white, 0)[None]]), 0)
 
 
 @jax.jit
 @jax.default_matmul_precision("highest")
 def recolour(tile: Array, source: Array, target: Array) -> Array:
     """Swaps `source`'s stains for `target`'s. What neither stain explains, such as blood, is kept."""
-    stains = source[:, :3]
-    gain = jnp.clip(target[:, 3:] / jnp.maximum(source[:, 3:], 1e-3), 1 / _MOST_GAIN, _MOST_GAIN)
-    change = np.eye(3, dtype=np.float32) + _unmixing(stains) @ (gain * target[:, :3] - stains)
-    restained = jnp.round(jnp.minimum(255 * jnp.exp(-density(tile) @ change), 255))
+    stains = source[:2, :3]
+    gain = jnp.clip(target[:2, 3:] / jnp.maximum(source[:2, 3:], 1e-3), 1 / _MOST_GAIN, _MOST_GAIN)
+    change = np.eye(3, dtype=np.float32) + _unmixing(stains) @ (gain * target[:2, :3] - stains)
+    densities = density(tile, jnp.maximum(source[2, :3], 1)) @ change
+    restained = jnp.round(jnp.minimum(target[2, :3] * jnp.exp(-densities), 255))
     return jnp.where(source[0, 3] > 0, restained, tile.astype(jnp.float32)).astype(jnp.uint8)
 
 
@@ -157,4 +166,4 @@ def _cached_estimates(tiles: np.ndarray, method: str) -> np.ndarray:
     def compute(rows: np.ndarray) -> list[np.ndarray]:
         return [np.asarray(estimate(tiles[row], method)).reshape(1, -1) for row in rows]
 
-    return cached_rows(("stain", 1, method), [digest(tile) for tile in tiles], compute).reshape(-1, 2, 4)
+    return cached_rows(("stain", 1, method), [digest(tile) for tile in tiles], compute).reshape(-1, 3, 4)

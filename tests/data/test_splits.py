@@ -3,8 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jaxkd import Refusal
 from jaxkd.data import splits
 from jaxkd.data.batches import batch_at
+from jaxkd.data.tiles import Tile
 
 
 def test_the_papers_counts_and_nested_fractions():
@@ -54,3 +56,27 @@ def test_batches_run_on_into_the_next_shuffle(count, size):
         size, count
     )
     assert (np.sort(epochs) == np.arange(count)).all()
+
+
+def test_bachs_patient_split_needs_the_original_numbering():
+    def photos(first):
+        kinds = {"Normal": "n", "InSitu": "is", "Benign": "b", "Invasive": "iv"}
+        names = [
+            (label, f"{kinds[label]}{first + number:03}.tif") for label in kinds for number in range(100)
+        ]
+        return [Tile(name, name, open, label) for label, name in names]
+
+    held = [photos(1)[row].name for row in splits.listed(photos(1), "bach_patients")]
+    ends = {
+        "n046.tif",
+        "n068.tif",
+        "is040.tif",
+        "is069.tif",
+        "b042.tif",
+        "b090.tif",
+        "iv041.tif",
+        "iv073.tif",
+    }
+    assert len(held) == 135 and ends < set(held)
+    with pytest.raises(Refusal, match="numbered 001 to 100"):
+        splits.listed(photos(0), "bach_patients")

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.decomposition import sparse_encode
+from sklearn.linear_model import Lasso
 
 from jaxkd import Refusal
 from jaxkd.data import stain
@@ -27,7 +27,7 @@ def stained(stains, seed=0, strength=1.0):
 
 
 def degrees(found, truth):
-    return np.degrees(np.arccos(np.minimum(np.sum(np.asarray(found)[:, :3] * truth, 1), 1)))
+    return np.degrees(np.arccos(np.minimum(np.sum(np.asarray(found)[:2, :3] * truth, 1), 1)))
 
 
 @pytest.mark.parametrize(("method", "within"), [("vahadane", 3), ("macenko", 5)])
@@ -42,7 +42,11 @@ def test_known_stain_vectors_are_recovered(method, within):
 
 def test_the_sparse_code_is_scikit_learns_lasso():
     stains, densities = known_stains(0), np.random.default_rng(0).uniform(0, 1.5, (200, 3)) ** 2
-    expected = sparse_encode(densities, stains, algorithm="lasso_lars", alpha=stain.SPARSITY, positive=True)
+    expected = (
+        Lasso(stain.SPARSITY / 3, fit_intercept=False, positive=True, tol=1e-12)
+        .fit(stains.T, densities.T)
+        .coef_
+    )
     np.testing.assert_allclose(stain._sparse_code(densities, stains).T, expected, atol=1e-4)
 
 
