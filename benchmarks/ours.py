@@ -5,7 +5,9 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from benchmarks.cases import stained_image
 from jaxkd import load_config, models, runtime
+from jaxkd.data.stain import Stain, estimate
 from jaxkd.data.views import Views
 from jaxkd.methods import METHODS
 from jaxkd.models.weights import starting_weights
@@ -33,3 +35,10 @@ def kdctcnet(name: str, batch: int, size: int) -> Callable[[], object]:
         )
 
     return run
+
+
+def vahadane(height: int, width: int) -> Callable[[], object]:
+    """Estimates the image's stains and recolours it. Nothing is cached."""
+    image = stained_image(height, width)
+    normalise = Stain("vahadane", estimate(image[:96, :96], "vahadane").tolist())
+    return lambda: np.asarray(normalise(image))

@@ -1,13 +1,19 @@
 """The peers' side of each case: timm, channels-last, with its data on the device."""
 
 import ctypes
+import math
 import platform
+import warnings
 from collections.abc import Callable
 
+import numpy as np
 import timm
 import torch
+from sklearn.decomposition import DictionaryLearning
+from sklearn.exceptions import ConvergenceWarning
 from torch.nn import functional
 
+from benchmarks.cases import stained_image
 from tests.reference.cases import TIMM_NAMES
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -42,4 +48,31 @@ def kdctcnet(name: str, batch: int, size: int) -> Callable[[], object]:
         optimizer.step()
         return loss.item()
 
+    return run
+
+
+def vahadane(height: int, width: int) -> Callable[[], object]:
+    """scikit-learn learns from as few pixels as we do, for as many rounds at most; NumPy recolours."""
+
+    def stains_of(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        step = max(1, math.isqrt(image.shape[0] * image.shape[1] // 4096))
+        sample = density[image[::step, ::step]].reshape(-1, 3)
+        sample = sample[sample.max(1) > 0.2]
+        positive = {"positive_code": True, "positive_dict": True}
+        learner = DictionaryLearning(
+            2, alpha=0.02, max_iter=60, fit_algorithm="cd", random_state=0, **positive
+        )
+        stains = learner.fit(sample).components_
+        stains = stains[np.argsort(-stains[:, 0])]
+        return stains, np.percentile(sample @ np.linalg.pinv(stains), 99, axis=0)
+
+    def run() -> np.ndarray:
+        stains, strongest = stains_of(image)
+        change = np.linalg.pinv(stains) * (target_strongest / strongest) @ target
+        return np.minimum(255 * np.exp(density[image].reshape(-1, 3) @ -change), 255).astype(np.uint8)
+
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    density = -np.log(np.maximum(np.arange(256, dtype=np.float32), 1) / 255)
+    image = stained_image(height, width)
+    target, target_strongest = stains_of(image[:96, :96])
     return run
