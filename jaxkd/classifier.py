@@ -163,6 +163,6 @@ def _pixels(image: ImageLike) -> np.ndarray:
 def _compiled(network: Network, size: Size) -> Callable[[Tree, np.ndarray], jax.Array]:
     def probabilities(variables: Tree, tiles: jax.Array) -> jax.Array:
         images = network.normalise(resize(tiles, size), runtime.compute_dtype("auto"))
-        return jax.nn.softmax(network.apply(variables, images))
+        return jax.nn.softmax(network.bind(variables)(images))
 
     return jax.jit(probabilities, compiler_options=compiler_options())

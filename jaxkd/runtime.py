@@ -25,7 +25,7 @@ def tune_process() -> None:
     memory.keep_freed_memory()
     # So that a CPU step has freed its workspace by the time that it returns.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled", _processor())))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 

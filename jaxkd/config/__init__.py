@@ -5,7 +5,7 @@ import copy
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
@@ -16,7 +16,7 @@ from jaxkd.files import read_json
 
 __all__ = ["defaults", "flatten", "for_phase", "load_config", "shipped"]
 
-ConfigSource = str | Path | ConfigDict
+ConfigSource: TypeAlias = str | Path | ConfigDict
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", tuple: "numbers such as 0.5,0.75"}
 

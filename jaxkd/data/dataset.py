@@ -129,8 +129,8 @@ def _given_sides(tiles: list[Tile], data: ConfigDict, seed: int) -> tuple[list[T
 
 
 def _refuse_copies_across(store: Store, sides: np.ndarray) -> None:
-    trained = {store.digests[row]: store.tiles[row].name for row in np.flatnonzero(sides == "train")}
-    copies = [row for row in np.flatnonzero(sides == "test") if store.digests[row] in trained]
+    trained = {store.digests[row]: store.tiles[row].name for row in np.flatnonzero(sides == "train").tolist()}
+    copies = [row for row in np.flatnonzero(sides == "test").tolist() if store.digests[row] in trained]
     if copies:
         pairs = some((f"{trained[store.digests[row]]} = {store.tiles[row].name}" for row in copies), 20)
         raise Refusal(

@@ -89,7 +89,7 @@ def _top_folder(name: str) -> str:
 
 
 def file_tile(path: Path, name: str) -> Tile:
-    return Tile(str(path), canonical(name), functools.partial(path.open, "rb"), _top_folder(canonical(name)))
+    return Tile(str(path), canonical(name), lambda: path.open("rb"), _top_folder(canonical(name)))
 
 
 def zip_tiles(path: Path, keep: str = "") -> list[Tile]:

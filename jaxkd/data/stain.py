@@ -151,7 +151,7 @@ class Stain:
         spread = np.abs(estimates - np.median(estimates, 0))
         return cls(method, estimates[(spread / (spread.mean(0) + 1e-6)).sum((1, 2)).argmin()].tolist())
 
-    def __call__(self, tile: Array) -> Array:
+    def __call__(self, tile: Array | np.ndarray) -> Array:
         return recolour(tile, estimate(tile, self.method), np.array(self.target, np.float32))
 
     def cached(self, tiles: np.ndarray) -> np.ndarray:

@@ -18,9 +18,9 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         if self.bottleneck:
-            path = [(self.width, 1), (self.width, 3, self.stride, self.groups), (self.outputs, 1)]
+            path = [(self.width, 1, 1, 1), (self.width, 3, self.stride, self.groups), (self.outputs, 1, 1, 1)]
         else:
-            path = [(self.width, 3, self.stride), (self.outputs, 3)]
+            path = [(self.width, 3, self.stride, 1), (self.outputs, 3, 1, 1)]
         y = x
         for number, shape in enumerate(path, 1):
             y = BatchNorm(name=f"bn{number}")(Conv(*shape, name=f"conv{number}")(y), train)

@@ -80,7 +80,9 @@ def initial_state(recipe: Recipe, student: Tree, teacher: Tree | None, key: Arra
     params, stats = {"network": student["params"]}, student["batch_stats"]
     if recipe.method.own:
         params["own"] = recipe.method.own(recipe.models(params, stats, teacher), key)
-    optimizer = make_optimizer(recipe.optimizer, recipe.nesterov, collections.defaultdict(float))
+    optimizer = make_optimizer(
+        recipe.optimizer, recipe.nesterov, collections.defaultdict(lambda: jnp.zeros(()))
+    )
     zeros = jax.tree.map(
         lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(optimizer.init, params)
     )
