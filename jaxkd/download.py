@@ -14,10 +14,15 @@ from jaxkd.errors import Refusal
 _TIMEOUT = (4, 120)  # seconds to connect, and between bytes
 
 
+class Absent(Refusal):
+    """The server answered, and has no such file."""
+
+
 def _unreachable(url: str, error: Exception, mend: str) -> Refusal:
     status = getattr(getattr(error, "response", None), "status_code", None)
     cause = f"HTTP {status}" if status else type(error).__name__
-    return Refusal(f"Cannot download {url} ({cause}). Run again, or fetch it another way and {mend}.")
+    kind = Absent if status in (403, 404) else Refusal
+    return kind(f"Cannot download {url} ({cause}). Run again, or fetch it another way and {mend}.")
 
 
 def fetch(url: str, target: Path, checksum: str | None, mend: str) -> Path:
@@ -65,6 +70,8 @@ def from_hub(repository: str, name: str, mend: str) -> Path:
         cached = huggingface_hub.try_to_load_from_cache(repository, name)
         if isinstance(cached, str):
             return Path(cached)
+        if cached is not None:
+            raise Absent(f"{url} does not exist. Check the name, or {mend}.")
         if not huggingface_hub.is_offline_mode():
             requests.head(url, timeout=_TIMEOUT)  # with no network, the hub's client retries for a long time
         return Path(huggingface_hub.hf_hub_download(repository, name))

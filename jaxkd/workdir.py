@@ -1,14 +1,11 @@
 """A run's folder, which holds one run only."""
 
 import contextlib
-import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import filelock
-import jax
-import numpy as np
 from ml_collections import ConfigDict
 
 from jaxkd.classifier import Classifier
@@ -18,6 +15,7 @@ from jaxkd.data.dataset import Dataset
 from jaxkd.data.tables import read_table, write_table
 from jaxkd.errors import Refusal, some
 from jaxkd.files import read_json, write_json
+from jaxkd.models import weights
 
 FORMAT = 1
 _OURS = [
@@ -67,7 +65,11 @@ def claimed(
     try:
         check_config(workdir, config)
         # Random weights differ in their last bits between machines, and the seed already stands for them.
-        given = {role: _digest(model) for role, model in cast.items() if config[role].weights != "random"}
+        given = {
+            role: weights.digest(model.variables)
+            for role, model in cast.items()
+            if config[role].weights != "random"
+        }
         if not (workdir / "run.json").exists():
             write_json(workdir / "run.json", {"format": FORMAT, "weights": given})
         if not (workdir / "config.json").exists():
@@ -82,13 +84,6 @@ def claimed(
         yield
     finally:
         lock.release()
-
-
-def _digest(model: Classifier) -> str:
-    hashed = hashlib.sha256()
-    for leaf in jax.tree.leaves(model.variables):
-        hashed.update(np.ascontiguousarray(leaf).data)
-    return hashed.hexdigest()
 
 
 def _check_tiles(workdir: Path, dataset: Dataset) -> None:

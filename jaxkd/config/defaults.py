@@ -26,8 +26,13 @@ def defaults() -> ConfigDict:
         {
             "seed": 0,
             "method": "kdctcnet",
-            "model": {"name": "resnet50", "weights": "imagenet", "input_size": 192, "dropout": 0.0},
-            "teacher": {"name": "", "weights": "imagenet", "input_size": placeholder(int), "step_share": 1.0},
+            "model": {"name": "resnet50", "weights": "pretrained", "input_size": 192, "dropout": 0.0},
+            "teacher": {
+                "name": "",
+                "weights": "pretrained",
+                "input_size": placeholder(int),
+                "step_share": 1.0,
+            },
             "data": {
                 "path": "",
                 "public": "",

@@ -4,15 +4,19 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from flax.core import FrozenDict
+
 from jaxkd.errors import choose
 from jaxkd.models.mobilenet import MobileNetV2, MobileNetV3Small
 from jaxkd.models.network import Network
 from jaxkd.models.resnet import ResNet
+from jaxkd.models.texture import Texture
+from jaxkd.models.vit import ViT
 
 
 class Architecture(NamedTuple):
     make: Callable[..., Network]
-    imagenet: str | None  # the Hugging Face repository of its default weights
+    pretrained: str | None  # the Hugging Face repository of its default weights
 
 
 def _bottlenecks(*depths: int, **options: Any) -> Callable[..., Network]:
@@ -30,10 +34,25 @@ ARCHITECTURES = {
     "resnext29_8x64d": Architecture(_bottlenecks(3, 3, 3, groups=8, small_stem=True), None),
     "mobilenet_v2": Architecture(MobileNetV2, "timm/mobilenetv2_100.ra_in1k"),
     "mobilenet_v3_small": Architecture(MobileNetV3Small, "timm/mobilenetv3_small_100.lamb_in1k"),
+    "dinov2_small": Architecture(ViT, "facebook/dinov2-small"),
+    # These two take their shape from the weights that they are given.
+    "resnet": Architecture(ResNet, None),
+    "vit": Architecture(ViT, None),
+    "texture": Architecture(Texture, None),
 }
 
 
-def build(name: str, classes: int, **options: Any) -> Network:
-    """`options` may come from JSON. Its lists become tuples, since a network is a key of JAX's caches."""
-    hashable = {key: tuple(value) if isinstance(value, list) else value for key, value in options.items()}
-    return choose(ARCHITECTURES, name, "architecture").make(classes, **hashable)
+# What the usual weights' config.json would add to their tensors, so that one file is all that they need.
+USUAL_CONFIGS = {"facebook/dinov2-small": {"model_type": "dinov2"}}
+
+
+def build(architecture: str, classes: int, **options: Any) -> Network:
+    """`options` may come from JSON."""
+    return choose(ARCHITECTURES, architecture, "architecture").make(classes, **_hashable(options))
+
+
+def _hashable(value: Any) -> Any:
+    """A network is a key of JAX's caches."""
+    if isinstance(value, dict):
+        return FrozenDict({key: _hashable(each) for key, each in value.items()})
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value

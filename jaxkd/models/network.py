@@ -44,6 +44,19 @@ class Network(nn.Module):
             x = self.stage(index, x, train)
         return x
 
+    def texture(self, x: Array) -> list[Array]:
+        """Vectors that describe texture. The last stage is left out: it knows objects, and does worse."""
+        found = []
+        for index in range(self.stages - 1):
+            x = self.stage(index, x)
+            found.append(x.mean((1, 2)))
+        return found
+
+    @nn.nowrap
+    def texture_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The size that it takes tiles at, within a texture model of this input size."""
+        return size
+
     def pool(self, maps: Array) -> Array:
         return maps.mean((1, 2), dtype=jnp.float32)
 

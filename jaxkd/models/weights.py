@@ -1,7 +1,10 @@
-"""Starting weights: ported by name from safetensors in timm's layout, or random when asked for."""
+"""Starting weights: ported by name from safetensors, or random when that is asked for."""
 
+import contextlib
+import hashlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,49 +13,89 @@ import safetensors
 import safetensors.numpy
 from flax import traverse_util
 
-from jaxkd import download
+from jaxkd import download, models
 from jaxkd.errors import Refusal, some
-from jaxkd.models import ARCHITECTURES
+from jaxkd.files import read_json
+from jaxkd.models import layouts
 from jaxkd.models.convolution import portable
-from jaxkd.models.network import Network, Tree
+from jaxkd.models.network import IMAGENET_MEAN, IMAGENET_STD, Network, Tree
 
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
-_EXAMPLE = jax.ShapeDtypeStruct((1, 32, 32, 3), jnp.float32)
+EXAMPLE = jax.ShapeDtypeStruct((1, 32, 32, 3), jnp.float32)
 
 
 def shapes(network: Network) -> Tree:
     with portable():  # quicker to trace
-        return jax.eval_shape(network.init, jax.random.key(0), _EXAMPLE)
+        return jax.eval_shape(network.init, jax.random.key(0), EXAMPLE)
 
 
-def starting_weights(network: Network, architecture: str, source: str, seed: int, key: str) -> Tree:
-    """`source` is the value of the config's `key`: imagenet, random, a hub repository or a file."""
+def digest(variables: Tree) -> str:
+    hashed = hashlib.sha256()
+    for leaf in jax.tree.leaves(variables):
+        hashed.update(np.ascontiguousarray(leaf).data)
+    return hashed.hexdigest()
+
+
+def starting_weights(
+    name: str, classes: int, source: str, seed: int, key: str
+) -> tuple[dict[str, Any], Tree]:
+    """An architecture's options and variables. `source`, the value of `key`, is as for `fetch`, or random."""
     if source == "random":
         with portable():
             # The default generator takes many seconds to compile, once for each shape.
             random_key = jax.random.key(seed, impl="rbg")
-            return jax.jit(network.init)(random_key, jnp.zeros(_EXAMPLE.shape))
-    if source == "imagenet":
-        source = ARCHITECTURES[architecture].imagenet or ""
-        if not source:
-            raise Refusal(
-                f"{architecture} has no ImageNet weights. Set {key} to a file of yours, or to random."
-            )
-    tensors = read(locate(source, key))
-    return port(shapes(network), tensors, f"{source} does not hold {architecture}", fresh={network.head_name})
+            variables = jax.jit(models.build(name, classes).init)(random_key, jnp.zeros(EXAMPLE.shape))
+        return {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}, variables
+    options, tensors = fetch(name, source, key)[1:]
+    network = models.build(name, classes, **options)
+    return options, port(
+        shapes(network), tensors, f"{source} ({key}) does not hold {name}", {network.head_name}
+    )
 
 
-def locate(source: str, key: str) -> Path:
+def fetch(name: str | None, source: str, key: str) -> layouts.Recognised:
+    """The tensors of `source`: pretrained (the architecture's usual ones), a hub repository, a file or a folder.
+
+    Without the `name` of a particular architecture, the tensors say what they are.
+    """
+    usual = name and models.ARCHITECTURES[name].pretrained
+    if source == "pretrained" and not usual:
+        raise Refusal(f"{name} has no ImageNet weights. Set {key} to a file of yours, or to random.")
+    path, config = _locate(usual if usual and source == "pretrained" else source, key)
+    tensors = layouts.in_timms_names(read(path))
+    found = layouts.Recognised(name or "", {}, tensors)
+    if name in (None, "resnet", "vit", "dinov2_small"):
+        found = layouts.recognise(source, tensors, config)
+        if name and (name == "resnet") != (found.architecture == "resnet"):
+            raise Refusal(f"{source} ({key}) holds a {found.architecture}, not a {name}. Name what it holds.")
+    stated = config.get("pretrained_cfg", config)
+    found.options["mean"] = stated.get("mean") or stated.get("image_mean") or IMAGENET_MEAN
+    found.options["std"] = stated.get("std") or stated.get("image_std") or IMAGENET_STD
+    return found
+
+
+def _locate(source: str, key: str) -> tuple[Path, dict[str, Any]]:
+    """The weights, and what the JSON files beside them say."""
     path = Path(source).expanduser()
     if path.is_dir():
         path /= "model.safetensors"
-    if path.is_file():
-        return path
-    if source.count("/") != 1 or source.startswith(("/", ".", "~")) or path.suffix == ".safetensors":
-        raise Refusal(
-            f"{key}: there is no file {path}. Give a .safetensors file or a name such as timm/NAME."
-        )
-    return download.from_hub(source, "model.safetensors", mend=f"set {key} to the file")
+    if not path.is_file():
+        if source.count("/") != 1 or source.startswith(("/", ".", "~")) or path.suffix == ".safetensors":
+            raise Refusal(
+                f"{key}: there is no file {path}. Give a .safetensors file or a name such as timm/NAME."
+            )
+        path = download.from_hub(source, "model.safetensors", f"set {key} to the file")
+        if not any(source == each.pretrained for each in models.ARCHITECTURES.values()):
+            mend = f"set {key} to a folder with it and the weights"
+            if "model_type" in read_json(download.from_hub(source, "config.json", mend)):  # from transformers
+                with contextlib.suppress(download.Absent):
+                    download.from_hub(source, "preprocessor_config.json", mend)
+        else:
+            return path, models.USUAL_CONFIGS.get(source, {})
+    config: dict[str, Any] = {}
+    for beside in (path.with_name("config.json"), path.with_name("preprocessor_config.json")):
+        config |= read_json(beside) if beside.is_file() else {}
+    return path, config
 
 
 def read(path: Path) -> dict[str, np.ndarray]:
@@ -72,7 +115,7 @@ def torch_name(path: tuple[str, ...]) -> str:
 def port(wanted: Tree, tensors: Mapping[str, np.ndarray], fault: str, fresh: Collection[str] = ()) -> Tree:
     """Fills `wanted` from PyTorch's `tensors`. The modules named in `fresh` start from zero instead."""
     ported, unfit = {}, []
-    unused = {name for name in tensors if name.split(".")[0] not in fresh and "num_batches" not in name}
+    unused = {name for name in tensors if "num_batches" not in name}
     for path, leaf in traverse_util.flatten_dict(wanted).items():
         name = torch_name(path)
         unused.discard(name)
@@ -84,9 +127,7 @@ def port(wanted: Tree, tensors: Mapping[str, np.ndarray], fault: str, fresh: Col
         else:
             ported[path] = np.ascontiguousarray(tensor, np.float32)
     # Left-over layers matter too: a ResNet-34's file has every tensor of a ResNet-18.
-    unfit += sorted(name for name in unused if name.startswith(("layer", "blocks")))
+    unfit += sorted(name for name in unused if name.startswith(("layer", "blocks", "norm")))
     if unfit:
-        raise Refusal(
-            f"{fault} in timm's layout: {some(unfit, 3)} do not fit. Name the architecture that it holds."
-        )
+        raise Refusal(f"{fault}: {some(unfit, 3)} do not fit. Name the architecture that it holds.")
     return traverse_util.unflatten_dict(ported)

@@ -14,7 +14,6 @@ from jaxkd.data.sources import file_tile
 from jaxkd.data.stain import Stain
 from jaxkd.data.store import Store
 from jaxkd.errors import Refusal, some
-from jaxkd.models.network import IMAGENET_MEAN, IMAGENET_STD
 from jaxkd.models.weights import starting_weights
 from jaxkd.training.phases import MODEL, TEACHER, Phase, saved_teacher
 
@@ -38,10 +37,11 @@ def cast(config: ConfigDict, phases: list[Phase]) -> tuple[dict[str, Classifier]
 
     def fresh(role: str) -> Classifier:
         name = config[role].name
-        options = {"dropout": config.model.dropout, "mean": IMAGENET_MEAN, "std": IMAGENET_STD}
-        network = models.build(name, len(dataset.classes), **options)
         seed = 2 * config.seed + (role == TEACHER)
-        variables = starting_weights(network, name, config[role].weights, seed, f"{role}.weights")
+        options, variables = starting_weights(
+            name, len(dataset.classes), config[role].weights, seed, f"{role}.weights"
+        )
+        options["dropout"] = config.model.dropout
         preprocessing = Preprocessing(dataset.store.size, scaled(dataset.tile_size, sides[role]), stain)
         return Classifier(
             name, options, dataset.classes, dataset.tile_size, dataset.mpp, preprocessing, variables

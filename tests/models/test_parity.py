@@ -1,6 +1,7 @@
 """Against timm and PyTorch in float64: see tests/reference/make_expected.py."""
 
 import functools
+import json
 
 import jax
 import numpy as np
@@ -62,17 +63,37 @@ def test_a_whole_step_matches_pytorch(name, crops):
 
     assert measured["loss"] == pytest.approx(EXPECTED[f"step/{name}/loss"], rel=1e-4)
     changes = jax.tree.map(np.subtract, after.params, before.params)
-    # A ReLU that rounding tips the other way moves a gradient by about a percent, in PyTorch's float32 too.
+    # Rounding tips a few ReLUs the other way: PyTorch in float32 is itself off by up to 0.11, at a median of 0.004.
     for kind, found, tolerance in (
         ("stats", after.stats, 1e-4),
-        ("gradients", gradients["network"], 0.03),
-        ("changes", changes["network"], 0.03),
+        ("gradients", gradients["network"], 0.04),
+        ("changes", changes["network"], 0.04),
     ):
         expected = EXPECTED[f"step/{name}/{kind}"]
         scale = expected[:, :1] + 1e-2 * np.median(expected[:, 0])
         errors = np.abs(cases.summary(porting.as_torch({"": found})) - expected) / scale
         print(name, kind, "relative error: median", np.median(errors), "largest", errors.max())
         assert errors.max() < 3 * tolerance and np.median(errors) < tolerance / 3, kind
+
+
+@pytest.mark.parametrize("name", cases.LAYOUTS)
+def test_a_users_own_weights_load_in_either_librarys_layout(name, tmp_path):
+    cases.write_weights(tmp_path, *json.loads(str(EXPECTED[f"layout/{name}/saved"])))
+    architecture = "resnet" if "resnet" in name else "vit"
+    options, variables = weights.starting_weights(architecture, 2, str(tmp_path), 0, "model.weights")
+    network = models.build(architecture, 2, **options)
+    pooled = jit(lambda *given: network.apply(*given, method=lambda self, x: self.pool(self.features(x))))
+    found = pooled(variables, network.normalise(cases.pixels("layout", 2, 32, 56), "float32"))
+    np.testing.assert_allclose(found, EXPECTED[f"layout/{name}/pooled"], atol=1e-3)
+
+
+@pytest.mark.pretrained
+def test_dinov2_matches_transformers():
+    options, variables = weights.starting_weights("dinov2_small", 2, "pretrained", 0, "model.weights")
+    network = models.build("dinov2_small", 2, **options)
+    images = network.normalise(cases.pixels("dinov2", 1, 168, 126), "float32")
+    blocks = jit(functools.partial(network.apply, method="texture"))(variables, images)
+    np.testing.assert_allclose(np.hstack(blocks)[0], EXPECTED["dinov2"], atol=1e-3)
 
 
 def test_resnext29_has_the_specified_size():

@@ -15,7 +15,7 @@ def file(tmp_path):
 
 
 def start(name, source):
-    return starting_weights(models.build(name, 3), name, str(source), 0, "model.weights")
+    return starting_weights(name, 3, str(source), 0, "model.weights")[1]
 
 
 def test_a_local_file_fills_all_but_the_head(file):
@@ -34,7 +34,7 @@ def test_another_architectures_file_is_refused(file, name):
 def test_weights_that_cannot_be_had_are_never_replaced_by_random_ones(tmp_path):
     (tmp_path / "pickle.pth").write_bytes(b"PK not safetensors")
     for name, source, words in (
-        ("resnext29_8x64d", "imagenet", "no ImageNet weights. Set model.weights"),
+        ("resnext29_8x64d", "pretrained", "no ImageNet weights. Set model.weights"),
         ("resnet18", tmp_path / "absent.safetensors", "model.weights: there is no file"),
         ("resnet18", tmp_path / "pickle.pth", "not a safetensors file"),
     ):

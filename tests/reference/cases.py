@@ -1,9 +1,11 @@
 """Seeded inputs that the tests and make_expected.py share. Nothing here imports jaxkd or PyTorch."""
 
+import json
 import zlib
 from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
 
 EXPECTED = Path(__file__).with_name("expected.npz")
 TIMM_NAMES = {
@@ -19,6 +21,8 @@ PRETRAINED = ("resnet18", "resnet50", "resnext50_32x4d", "mobilenet_v2", "mobile
 SEEDED = ("resnet34", "resnet101", "resnext29_8x64d")
 SIZES = ((64, 64), (75, 53))
 STEPS = {"resnet50": 1, "resnet18": 2, "mobilenet_v2": 1, "resnext50_32x4d": 1}  # and their local crops
+# Small networks in the layouts that users' own weights come in, and one real one.
+LAYOUTS = ("timm_swiglu_registers", "timm_vit", "hf_dinov2_swiglu_registers", "hf_vit", "hf_resnet")
 CLASSES = 5
 LABELS = np.array([0, 1, 2, 3, 4, 0, 1, 2], np.int32)
 
@@ -42,6 +46,12 @@ def tensor(name, shape):
         return draw.standard_normal(shape, np.float32) / np.float32(np.prod(shape[1:]) ** 0.5)
     low, high = (0.6, 1.2) if name.endswith(("weight", "var", "lambda1", "gamma")) else (-0.2, 0.2)
     return draw.uniform(low, high, shape).astype(np.float32)
+
+
+def write_weights(folder, shapes, config):
+    tensors = {name: tensor(name, shape) for name, shape in shapes.items()}
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    (folder / "config.json").write_text(json.dumps(config))
 
 
 def summary(tensors):

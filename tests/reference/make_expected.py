@@ -3,9 +3,16 @@
 pip install ".[peers]" && python -m tests.reference.make_expected
 """
 
+import json
+import tempfile
+from pathlib import Path
+
 import numpy as np
+import safetensors.numpy
+import safetensors.torch
 import timm
 import torch
+import transformers
 from timm.models.resnet import Bottleneck, ResNet
 from torch.nn import functional
 
@@ -75,8 +82,66 @@ def step(name, crops):
     }
 
 
+def layout(name):
+    """A seeded network's pooled features, with the names, shapes and config that its library saves."""
+    small = {
+        "hidden_size": 24,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 2,
+        "image_size": 40,
+        "patch_size": 8,
+    }
+    if name.startswith("timm"):
+        extras = {"reg_tokens": 3, "no_embed_class": True, "init_values": 1.0, "act_layer": torch.nn.SiLU}
+        extras = extras | {"mlp_layer": timm.layers.SwiGLUPacked} if "swiglu" in name else {}
+        model = timm.models.VisionTransformer(
+            40, 8, embed_dim=24, depth=4, num_heads=2, dynamic_img_size=True, **extras
+        )
+        tensors, config = model.state_dict(), {"model_args": {"num_heads": 2}}
+    else:
+        config = {
+            "hf_vit": transformers.ViTConfig(intermediate_size=48, **small),
+            "hf_dinov2_swiglu_registers": transformers.Dinov2WithRegistersConfig(
+                use_swiglu_ffn=True, **small
+            ),
+            "hf_resnet": transformers.ResNetConfig(depths=[1, 2, 1, 1]),
+        }[name]
+        with tempfile.TemporaryDirectory() as folder:
+            transformers.AutoModel.from_config(config).save_pretrained(folder)
+            tensors = safetensors.numpy.load_file(Path(folder, "model.safetensors"))
+            config = json.loads(Path(folder, "config.json").read_text())
+    shapes = {key: tuple(each.shape) for key, each in tensors.items() if "num_batches" not in key}
+    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+        cases.write_weights(Path(folder), shapes, config)
+        images = normalised(cases.pixels("layout", 2, 32, 56))
+        if name.startswith("timm"):
+            model.load_state_dict(safetensors.torch.load_file(Path(folder, "model.safetensors")))
+            pooled = model.double().eval().forward_features(images)[:, 0]
+        else:
+            model = transformers.AutoModel.from_pretrained(folder).eval()
+            output = model(images.float(), **({"interpolate_pos_encoding": True} if name == "hf_vit" else {}))
+            pooled = (
+                output.pooler_output.flatten(1) if name == "hf_resnet" else output.last_hidden_state[:, 0]
+            )
+    return {"saved": json.dumps([shapes, config]), "pooled": pooled.numpy().astype(np.float32)}
+
+
+def dinov2():
+    """The class token and the mean patch token after blocks 4, 6, 9 and 12, layer-normalised."""
+    model = transformers.AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    with torch.no_grad():
+        states = model(
+            normalised(cases.pixels("dinov2", 1, 168, 126)).float(), output_hidden_states=True
+        ).hidden_states
+        tokens = [model.layernorm(states[depth])[0] for depth in (4, 6, 9, 12)]
+    return torch.cat([torch.cat([each[0], each[1:].mean(0)]) for each in tokens]).numpy()
+
+
 if __name__ == "__main__":
     expected = {f"logits/{name}": logits(name) for name in cases.PRETRAINED + cases.SEEDED}
     for name, crops in cases.STEPS.items():
         expected |= {f"step/{name}/{key}": value for key, value in step(name, crops).items()}
+    for name in cases.LAYOUTS:
+        expected |= {f"layout/{name}/{key}": value for key, value in layout(name).items()}
+    expected["dinov2"] = dinov2()
     np.savez_compressed(cases.EXPECTED, **expected)

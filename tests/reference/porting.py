@@ -3,7 +3,7 @@
 import numpy as np
 from flax import traverse_util
 
-from jaxkd.models import ARCHITECTURES, weights
+from jaxkd.models import weights
 from tests.reference import cases
 
 
@@ -22,4 +22,4 @@ def seeded_tensors(network):
 
 
 def pretrained_tensors(name):
-    return weights.read(weights.locate(ARCHITECTURES[name].imagenet, "model.weights"))
+    return weights.fetch(name, "pretrained", "model.weights").tensors
