@@ -8,15 +8,15 @@ from jaxkd.config import defaults
 def get_config() -> ConfigDict:
     config = defaults()
     config.method = "bilateral"
-    config.model.update(name="mobilenet_v2", input_size=384)
-    config.teacher.update(name="resnext50_32x4d", input_size=256, step_share=0.5)
+    config.model.update(name="mobilenet_v2", input_size=384, dropout=0.2)
+    config.teacher.update(name="resnext50_32x4d", input_size=256, step_share=1 / 3)
     config.data.update(public="bach", test_share=0.3, stain="vahadane")
     config.views.update(rotation=25, zoom=0.15, intensity=0.05)
     config.train.update(
-        steps=400,
+        steps=450,
         batch_size=8,
         optimizer="adamw",
-        learning_rate=1e-3,
+        learning_rate=7e-4,
         weight_decay=0.05,
         schedule="cosine",
         warmup=0.1,

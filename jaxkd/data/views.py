@@ -45,14 +45,16 @@ class Views:
         return self._vary(vary_key, resize.apply(tile, rows, columns))
 
     def _vary(self, key: Array, image: Array) -> Array:
-        flip_rows, flip_columns, transpose, angle, zoom, shift = jax.random.uniform(key, (6,), minval=-1)
+        flip_rows, flip_columns, transpose, warp, angle, zoom, shift = jax.random.uniform(key, (7,), minval=-1)
         if self.flips or self.quarter_turns:
             image = jnp.where(flip_rows > 0, image[::-1], image)
             image = jnp.where(flip_columns > 0, image[:, ::-1], image)
         if self.quarter_turns and image.shape[0] == image.shape[1]:
             image = jnp.where(transpose > 0, image.swapaxes(0, 1), image)
         if self.rotation or self.zoom:
-            image = turn_and_zoom(image, jnp.radians(angle * self.rotation), 1 + zoom * self.zoom)
+            # Interpolation blurs, and tiles to be predicted are sharp, so half of the views stay as they are.
+            warped = turn_and_zoom(image, jnp.radians(angle * self.rotation), 1 + zoom * self.zoom)
+            image = jnp.where(warp > 0, warped, image)
         if self.intensity:
             image = jnp.clip(image + 255 * self.intensity * shift, 0, 255)
         return image
