@@ -17,6 +17,7 @@ def get_config() -> ConfigDict:
         batch_size=8,
         optimizer="adamw",
         learning_rate=7e-4,
+        head_boost=10,  # the ResNeXt's features are faint, and its head would need hundreds of steps to start
         weight_decay=0.05,
         schedule="cosine",
         warmup=0.1,

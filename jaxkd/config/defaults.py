@@ -67,6 +67,7 @@ def defaults() -> ConfigDict:
                 "dtype": "auto",
                 "optimizer": "sgd",
                 "learning_rate": 0.01,
+                "head_boost": 1.0,
                 "momentum": 0.9,
                 "nesterov": True,
                 "weight_decay": 0.0,

@@ -69,6 +69,7 @@ def settings_at(config: ConfigDict, step: int, tiles_per_class: float) -> dict[s
         "focal_gamma": config.loss.focal_gamma if tiles_per_class <= config.loss.focal_up_to else 0,
         "progress": step / max(1, train.steps - 1),
         "learning_rate": learning_rate(train, step),
+        "head_boost": train.head_boost,
         "momentum": train.momentum,
         "weight_decay": train.weight_decay,
         "clip_norm": train.clip_norm or np.inf,
@@ -106,6 +107,8 @@ def update(
     grads, outcome = gradients(recipe, state, teacher, batch, key, settings)
     optimizer = make_optimizer(recipe.optimizer, recipe.nesterov, settings)
     changes, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
+    head = recipe.student[0].head_name
+    changes["network"][head] = optax.tree.scale(settings["head_boost"], changes["network"][head])
     measured = {"loss": outcome.loss, "gradient_norm": optax.tree.norm(grads), **outcome.measured}
     state = State(optax.apply_updates(state.params, changes), outcome.stats, optimizer_state)
     return state, jax.tree.map(jnp.mean, measured)
