@@ -22,5 +22,5 @@ def get_config() -> ConfigDict:
         schedule="cosine",
         warmup=0.1,
     )
-    config.loss.update(alpha=0.5, reverse_alpha=0.5, temperature=2)
+    config.loss.update(alpha=0.3, reverse_alpha=0.5, temperature=2)
     return config

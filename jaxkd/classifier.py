@@ -89,6 +89,10 @@ class Classifier:
                 found.append(np.asarray(finishing[0])[: finishing[1]])
         if started:
             found.append(np.asarray(started[0])[: started[1]])
+        if not all(np.isfinite(each).all() for each in found):
+            raise Refusal(
+                "The model's outputs are NaN: its training diverged. Lower train.learning_rate, in a new workdir."
+            )
         return np.concatenate(found)
 
     def save(self, folder: str | Path) -> None:

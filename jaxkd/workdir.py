@@ -4,8 +4,10 @@ import contextlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import filelock
+import numpy as np
 from ml_collections import ConfigDict
 
 from jaxkd.classifier import Classifier
@@ -30,7 +32,16 @@ _OURS = [
     "report.html",
     "model",
 ]
+_COLUMNS = ("path", "label", "group", "split", "pixels")
 _ELSEWHERE = "Choose another --workdir"
+
+
+def _has_progress(workdir: Path) -> bool:
+    """A start that took no step, such as one that ran out of memory, leaves nothing worth protecting."""
+    log = workdir / "metrics.jsonl"
+    return (log.exists() and log.stat().st_size > 0) or any(
+        (workdir / each).exists() for each in ("checkpoints", "phases", "model")
+    )
 
 
 def check_config(workdir: Path, config: ConfigDict) -> None:
@@ -41,9 +52,13 @@ def check_config(workdir: Path, config: ConfigDict) -> None:
         return
     if (version := read_json(workdir / "run.json").get("format", 0)) > FORMAT:
         raise Refusal(f"{workdir} has format {version}, from a later jaxkd. Upgrade jaxkd.")
-    if (workdir / "config.json").exists():
+    if _has_progress(workdir):
         before, now = flatten(load_config(workdir / "config.json").to_dict()), flatten(config.to_dict())
-        keys = [key for key in before | now if before.get(key) != now.get(key) and key not in FREE_ON_RESUME]
+        keys = [
+            key
+            for key in before | now
+            if before.get(key) != now.get(key) and not FREE_ON_RESUME.fullmatch(key)
+        ]
         if keys:
             changes = some((f"{key} was {before.get(key)!r} and is {now.get(key)!r}" for key in keys), 10)
             raise Refusal(
@@ -70,35 +85,41 @@ def claimed(
             for role, model in cast.items()
             if config[role].weights != "random"
         }
-        if not (workdir / "run.json").exists():
-            write_json(workdir / "run.json", {"format": FORMAT, "weights": given})
-        if not (workdir / "config.json").exists():
+        stain = cast["model"].preprocessing.stain
+        start = {"format": FORMAT, "weights": given, "stain": stain.target if stain else []}
+        if _has_progress(workdir):
+            _check_tiles(workdir, dataset)
+            _check_start(workdir, start)
+        else:
+            write_json(workdir / "run.json", start)
             write_json(workdir / "config.json", config.to_dict())
-        _check_tiles(workdir, dataset)
-        if changed := [
-            role for role, key in read_json(workdir / "run.json")["weights"].items() if given[role] != key
-        ]:
-            raise Refusal(
-                f"{workdir} holds a run that began with other weights for the {changed[0]}. {_ELSEWHERE}."
-            )
+            write_table(workdir / "split.csv", _COLUMNS, _split_rows(dataset))
         yield
     finally:
         lock.release()
 
 
-def _check_tiles(workdir: Path, dataset: Dataset) -> None:
-    header = ["path", "label", "group", "split", "pixels"]
-    records = zip(dataset.store.tiles, dataset.sides, dataset.store.digests, strict=True)
-    rows = [[tile.path, tile.label, tile.group, str(side), str(digest)] for tile, side, digest in records]
-    path = workdir / "split.csv"
-    if not path.exists():
-        write_table(path, header, rows)
-        return
+def _check_start(workdir: Path, now: dict[str, Any]) -> None:
+    before = read_json(workdir / "run.json")
+    if changed := [role for role, key in before["weights"].items() if now["weights"][role] != key]:
+        raise Refusal(
+            f"{workdir} holds a run that began with other weights for the {changed[0]}. {_ELSEWHERE}."
+        )
+    if not np.allclose(before["stain"], now["stain"], atol=1e-2):
+        raise Refusal(f"{workdir} holds a run with another image as data.stain_target. {_ELSEWHERE}.")
 
+
+def _split_rows(dataset: Dataset) -> list[list[str]]:
+    records = zip(dataset.store.tiles, dataset.sides, dataset.store.digests, strict=True)
+    return [[tile.path, tile.label, tile.group, str(side), str(digest)] for tile, side, digest in records]
+
+
+def _check_tiles(workdir: Path, dataset: Dataset) -> None:
     def identity(row: list[str]) -> str:
         return json.dumps([cell.strip() for cell in row[1:]])
 
-    before = [[row.get(column, "") for column in header] for _, row in read_table(path)]
+    rows = _split_rows(dataset)
+    before = [[row.get(column, "") for column in _COLUMNS] for _, row in read_table(workdir / "split.csv")]
     if list(map(identity, before)) != list(map(identity, rows)):
         shared = set(map(identity, before)) & set(map(identity, rows))
         odd = some(dict.fromkeys(row[0] for row in rows + before if identity(row) not in shared), 3)

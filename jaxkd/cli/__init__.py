@@ -4,6 +4,7 @@ import argparse
 import errno
 import importlib.metadata
 import logging
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -38,6 +39,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         mend = "Make room and run again" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Check the path"
         return _fail(f"error: {error.filename or 'A file'}: {error.strerror or error}. {mend}.", 1)
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+            raise
+        return _fail("error: Out of memory. Lower train.batch_size, model.input_size or data.resident_gb.", 1)
     except KeyboardInterrupt as interrupt:
         return _fail(f"stopped. {interrupt}", 128 + getattr(interrupt, "signal_number", signal.SIGINT))
     return 0

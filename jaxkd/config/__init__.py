@@ -41,6 +41,8 @@ def load_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
         _set(config, key, value)
     if config.views.local_min > config.views.local_max:
         raise Refusal("views.local_min is above views.local_max. Swap them.")
+    if config.data.stain_target and config.data.stain == "none":
+        raise Refusal("data.stain_target is set, but data.stain is none. Set that to vahadane or macenko.")
     return config
 
 
@@ -72,7 +74,9 @@ def _read(source: str) -> dict[str, Any]:
     if not path.is_file():
         raise Refusal(f"There is no config file {path}. Give a file, or one of {', '.join(shipped())}.")
     if path.suffix == ".json":
-        return read_json(path)
+        if not isinstance(content := read_json(path), dict):
+            raise Refusal(f"{path} does not hold config keys. Give a run's config.json.")
+        return content
     try:
         return runpy.run_path(str(path))["get_config"]().to_dict()
     except Exception as error:  # it is the user's code, and can fail in any way

@@ -1,5 +1,7 @@
 """Every config key and its default. docs/config.md says what each one means."""
 
+import re
+
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
@@ -8,15 +10,8 @@ PER_PHASE = ("train", "loss")
 
 # Keys that cannot change a result, so that a run may resume with other values. The tiles are compared by
 # their pixels and their side of the split, which lets them move.
-FREE_ON_RESUME = (
-    "data.path",
-    "data.public",
-    "data.test_path",
-    "data.train_list",
-    "data.test_list",
-    "data.resident_gb",
-    "train.checkpoint_every",
-    "train.log_every",
+FREE_ON_RESUME = re.compile(
+    r"data\.(path|public|test_path|train_list|test_list|stain_target|resident_gb)|.*\.(checkpoint|log)_every"
 )
 
 

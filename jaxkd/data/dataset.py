@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from jaxkd.data import splits
 from jaxkd.data.resize import Size, scaled
-from jaxkd.data.sources import find_tiles, with_groups
+from jaxkd.data.sources import find_tiles, public_tiles, with_groups
 from jaxkd.data.store import Store, usual_size
 from jaxkd.data.tiles import Tile
 from jaxkd.errors import Refusal, some
@@ -53,10 +53,10 @@ def load_dataset(config: ConfigDict, longest_side: int, seen: frozenset[str] = f
     if data.test_path and data.test_list:
         raise Refusal("data.test_path and data.test_list both name the test tiles. Set one of them.")
     split_seed = config.seed if data.split_seed is None else data.split_seed
-    tiles = _labelled(data.path or data.public, data.group_by, notes)
-    tiles, sides = _given_sides(tiles, data, split_seed)
+    found = find_tiles(data.path) if data.path else public_tiles(data.public)
+    tiles, sides = _given_sides(_labelled(found, data.path, data.group_by, notes), data, split_seed, notes)
     if data.test_path:
-        tests = _labelled(data.test_path, data.group_by, notes)
+        tests = _labelled(find_tiles(data.test_path), data.test_path, data.group_by, notes)
         tiles, sides = tiles + tests, np.append(sides, ["test"] * len(tests))
     learnable = [tile for tile, side in zip(tiles, sides, strict=True) if side != "test"]
     _check_classes({tile.label for tile in learnable}, data.path or data.public)
@@ -65,20 +65,27 @@ def load_dataset(config: ConfigDict, longest_side: int, seen: frozenset[str] = f
     store = Store(tiles, scaled(tile_size, min(longest_side, max(tile_size))), data.resident_gb * 1e9)
     _refuse_copies_across(store, sides)
     _draw_sides(store, sides, data, split_seed, config.seed)
-    if spoilt := [row for row in np.flatnonzero(np.isin(sides, SCORED)) if store.digests[row] in seen]:
-        cause = f"The saved teacher learnt from {len(spoilt)} of this run's held-out tiles"
+    taught = np.isin(store.digests, list(seen))
+    groups = np.array([tile.group for tile in tiles])
+    taught |= np.isin(groups, groups[taught]) & (groups != "")
+    if spoilt := np.flatnonzero(taught & np.isin(sides, SCORED)).tolist():
+        cause = f"The saved teacher learnt from {len(spoilt)} of this run's held-out tiles, or their slides"
         if data.test_list or data.test_path:
             raise Refusal(f"{cause}: {some((tiles[row].name for row in spoilt), 3)}. Test on other tiles.")
         sides[spoilt] = "unused"
-        notes.append(f"{cause}, so they are not scored.")
+        notes.append(f"{cause}, so those are not scored.")
     dataset = Dataset(store, sides, tile_size, data.mpp or tiles[0].mpp, notes)
     _check_classes(set(dataset.classes), "The training side of the split")
+    tested = {tile.label for tile in dataset.tiles("test")}
+    if tested and tested.isdisjoint(dataset.classes):
+        raise Refusal(
+            f"The test tiles' classes ({some(sorted(tested))}) are none of the training tiles'. Name them alike."
+        )
     notes.extend(_notes(dataset))
     return dataset
 
 
-def _labelled(source: str, group_by: str, notes: list[str]) -> list[Tile]:
-    found = find_tiles(source)
+def _labelled(found: list[Tile], source: str, group_by: str, notes: list[str]) -> list[Tile]:
     tiles = [tile for tile in found if tile.label]
     if not tiles:
         raise Refusal(
@@ -108,7 +115,9 @@ def _check_classes(classes: set[str], source: str) -> None:
         )
 
 
-def _given_sides(tiles: list[Tile], data: ConfigDict, seed: int) -> tuple[list[Tile], np.ndarray]:
+def _given_sides(
+    tiles: list[Tile], data: ConfigDict, seed: int, notes: list[str]
+) -> tuple[list[Tile], np.ndarray]:
     """The tiles that the run needs, each with the side that a list gives it; the others are `train` so far."""
     sides = np.full(len(tiles), "train", "U10")
     train, test = splits.listed(tiles, data.train_list), splits.listed(tiles, data.test_list)
@@ -120,10 +129,18 @@ def _given_sides(tiles: list[Tile], data: ConfigDict, seed: int) -> tuple[list[T
         sides[:] = "test" if rest_is_test else "unused"
         sides[train] = "train"
     sides[test] = "test"
+    if bool(data.train_list) != bool(data.test_list):  # the other side is ours to fill, and must not leak
+        given = np.union1d(train, test)
+        groups = np.array([tile.group for tile in tiles])
+        if len(kin := np.setdiff1d(np.flatnonzero(np.isin(groups, groups[given]) & (groups != "")), given)):
+            sides[kin] = "unused"
+            notes.append(f"{len(kin)} tile(s) share a group with the listed ones, and are left out.")
     if data.per_class and not data.train_list:
         rows, labels = np.flatnonzero(sides == "train"), np.array([tile.label for tile in tiles])
         kept = splits.subsample(rows, labels, np.random.default_rng([seed, 0]), most=data.per_class)
         sides[np.setdiff1d(rows, kept)] = "unused"
+        if len(kept) < len(rows):
+            notes.append(f"data.per_class={data.per_class} leaves out {len(rows) - len(kept)} tile(s).")
     needed = np.flatnonzero(sides != "unused")
     return [tiles[row] for row in needed], sides[needed]
 

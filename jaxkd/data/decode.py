@@ -24,6 +24,8 @@ def to_rgb(image: Image.Image) -> np.ndarray:
         raise Unreadable(f"{image.width}×{image.height} px is past the limit for a tile, 8192×8192")
     if image.mode in ("I", "F"):
         raise Unreadable("32-bit values have no set range; save it as 8-bit RGB")
+    if image.format == "TIFF" and image.mode.startswith(("L", "I;16")) and getattr(image, "n_frames", 1) > 1:
+        raise Unreadable("it is a stack of grey pages; save it as one RGB image")
     # Pillow keeps the high byte of 16-bit colour, and only its decoder's arguments tell of that.
     deep = image.mode.startswith("I;16") or any(";16" in str(part[3]) for part in getattr(image, "tile", ()))
     if image.mode.startswith("I;16"):

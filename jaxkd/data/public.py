@@ -31,6 +31,8 @@ def tiles(source: str) -> list[Tile]:
         log.info("Data: %s", PUBLIC[source].credit)
         return _read(_prepared(source), source, "", PUBLIC[source].mpp)
     if not source.startswith("tfds:"):
+        if not Path(source).expanduser().is_dir():
+            choose(PUBLIC, source, "public data set")
         return _read(tfds.builder_from_directory(Path(source).expanduser()), source, "")
     name, _, split = source.removeprefix("tfds:").partition(":")
     try:

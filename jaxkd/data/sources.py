@@ -1,5 +1,6 @@
 """Finds the tiles in a folder, a zip, a table, a list or a public data set."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -18,14 +19,11 @@ MOST_TILES = 5_000_000
 
 
 def find_tiles(source: str | Path) -> list[Tile]:
-    """Every tile of `source`, with a label where it gives one."""
+    """Every tile of `source`, with a label where it gives one. A file or folder comes before a public name."""
     path = Path(source).expanduser().absolute()
-    if not path.exists() and str(source) == "synthetic":
-        tiles = synthetic.tiles()
-    elif _is_tfds(str(source), path):
-        from jaxkd.data import public  # tensorflow-datasets is slow to import
-
-        tiles = public.tiles(str(source))
+    named = str(source) in ("synthetic", *catalogue.PUBLIC) or str(source).startswith("tfds:")
+    if (named and not path.exists()) or (path / "dataset_info.json").exists():
+        tiles = public_tiles(str(source))
     elif not path.exists():
         raise Refusal(f"There is no file or folder {path}. Check the path.")
     elif path.is_dir():
@@ -44,23 +42,36 @@ def find_tiles(source: str | Path) -> list[Tile]:
         )
     if not tiles:
         raise Refusal(f"{source} holds no images ({' '.join(sorted(SUFFIXES))}). Check the path.")
+    if garbled := [ascii(tile.path) for tile in tiles if re.search("[\udc80-\udcff]", tile.path)]:
+        raise Refusal(f"The names of {some(garbled, 3)} are not UTF-8. Rename them.")
     if len(tiles) > MOST_TILES:
         raise Refusal(f"{source} holds more than the limit of {MOST_TILES:,} tiles. Use a part of it.")
     return tiles
 
 
+def public_tiles(name: str) -> list[Tile]:
+    if name == "synthetic":
+        return synthetic.tiles()
+    from jaxkd.data import public  # tensorflow-datasets is slow to import
+
+    return public.tiles(name)
+
+
 def with_groups(tiles: list[Tile], pattern: str) -> list[Tile]:
     """Each tile's group is what `pattern` finds in its name: its brackets' contents, or the whole match."""
-    found = [re.search(pattern, tile.name) or re.search(pattern, canonical(tile.path)) for tile in tiles]
+    found = [re.search(pattern, name) for name in _below_common_folder([tile.name for tile in tiles])]
     if missed := [tile.name for tile, match in zip(tiles, found, strict=True) if not match or not match[0]]:
         raise Refusal(f"data.group_by={pattern!r} finds nothing in {some(missed, 3)}. Mend the pattern.")
     groups = ["-".join(filter(None, match.groups())) or match[0] for match in found if match]
     return [dataclasses.replace(tile, group=group) for tile, group in zip(tiles, groups, strict=True)]
 
 
-def _is_tfds(source: str, path: Path) -> bool:
-    named = source in catalogue.PUBLIC or source.startswith("tfds:")
-    return (named and not path.exists()) or (path / "dataset_info.json").exists()
+def _below_common_folder(names: list[str]) -> list[str]:
+    """A table may give absolute paths, and the folders that all of them share say nothing of any one tile."""
+    if not all(Path(name).is_absolute() for name in names):
+        return names
+    shared = os.path.commonpath([Path(name).parent for name in names])
+    return [Path(name).relative_to(shared).as_posix() for name in names]
 
 
 def _hidden(part: str) -> bool:
@@ -92,18 +103,26 @@ def file_tile(path: Path, name: str) -> Tile:
     return Tile(str(path), canonical(name), lambda: path.open("rb"), _top_folder(canonical(name)))
 
 
+def _member_name(member: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 names without marking them so, and zipfile then reads them as the format's cp437."""
+    with contextlib.suppress(UnicodeError):
+        return canonical(member.filename.encode("cp437").decode("utf-8"))
+    return canonical(member.filename)
+
+
 def zip_tiles(path: Path, keep: str = "") -> list[Tile]:
     """The images of a zip whose names match `keep`, read in place. Folders that wrap them all are skipped."""
     try:
-        archive = zipfile.ZipFile(path, metadata_encoding="utf-8")
-    except (zipfile.BadZipFile, UnicodeDecodeError) as error:
+        archive = zipfile.ZipFile(path)
+    except zipfile.BadZipFile as error:
         raise Refusal(f"{path} cannot be read as a zip ({error}). Unpack it, and give the folder.") from None
-    members = {canonical(member): member for member in archive.namelist() if not member.endswith("/")}
+    members = {_member_name(member): member for member in archive.infolist() if not member.is_dir()}
     names = sorted(name for name in members if _is_image(name) and re.search(keep, name))
     skip = 0
-    while len(tops := {_top_folder(name[skip:]) for name in names}) == 1:
+    while len(tops := {_top_folder(name[skip:]) for name in names} - {""}) == 1:
         if all(name[skip:].count("/") < 2 for name in names):
             break
+        names = [name for name in names if "/" in name[skip:]]  # not a preview beside the wrapper
         skip += len(tops.pop()) + 1
     return [
         Tile(

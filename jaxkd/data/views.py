@@ -1,7 +1,6 @@
 """What a training step sees of each tile: crops, flips and other changes, all made on the device."""
 
 import dataclasses
-import functools
 
 import jax
 import jax.numpy as jnp
@@ -29,23 +28,24 @@ class Views:
         """(batch, height, width, 3): each whole tile."""
         return jax.vmap(self._vary)(jax.random.split(key, len(tiles)), resize.resize(tiles, size))
 
-    def local(self, key: Array, tiles: Array, size: Size | None = None) -> Array:
+    def local(self, key: Array, tiles: Array) -> Array:
         """(crops, batch, height, width, 3): small squares from anywhere in each tile."""
-        crop = functools.partial(self._crop, size=size or (self.local_size, self.local_size))
         keys = jax.random.split(key, (self.local_count, len(tiles)))
-        return jax.vmap(jax.vmap(crop), in_axes=(0, None))(keys, tiles)
+        return jax.vmap(jax.vmap(self._crop), in_axes=(0, None))(keys, tiles)
 
-    def _crop(self, key: Array, tile: Array, size: Size) -> Array:
+    def _crop(self, key: Array, tile: Array) -> Array:
         place_key, vary_key = jax.random.split(key)
         share, down, across = jax.random.uniform(place_key, (3,))
         height, width, _ = tile.shape
         side = (self.local_min + share * (self.local_max - self.local_min)) * min(height, width)
-        rows = resize.filter_matrix(jnp, height, size[0], down * (height - side), side)
-        columns = resize.filter_matrix(jnp, width, size[1], across * (width - side), side)
+        rows = resize.filter_matrix(jnp, height, self.local_size, down * (height - side), side)
+        columns = resize.filter_matrix(jnp, width, self.local_size, across * (width - side), side)
         return self._vary(vary_key, resize.apply(tile, rows, columns))
 
     def _vary(self, key: Array, image: Array) -> Array:
-        flip_rows, flip_columns, transpose, warp, angle, zoom, shift = jax.random.uniform(key, (7,), minval=-1)
+        flip_rows, flip_columns, transpose, warp, angle, zoom, shift = jax.random.uniform(
+            key, (7,), minval=-1
+        )
         if self.flips or self.quarter_turns:
             image = jnp.where(flip_rows > 0, image[::-1], image)
             image = jnp.where(flip_columns > 0, image[:, ::-1], image)

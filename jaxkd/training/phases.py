@@ -1,6 +1,7 @@
 """An experiment as a list of phases: who learns, how, and from whom."""
 
 import dataclasses
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from jaxkd.errors import Refusal, choose
 from jaxkd.methods import METHODS
 from jaxkd.methods.base import Method
 from jaxkd.models import ARCHITECTURES
+
+log = logging.getLogger(__name__)
 
 # The two roles are named for their config sections. `model` is the one delivered; either may teach the other.
 MODEL, TEACHER = "model", "teacher"
@@ -57,7 +60,7 @@ def plan(config: ConfigDict) -> list[Phase]:
         phases = [
             phase(number, MODEL, "kd")
             if number % 2
-            else phase(number, TEACHER, "kd", alpha=config.loss.reverse_alpha)
+            else phase(number, TEACHER, "kd", alpha=for_phase(config, number).loss.reverse_alpha)
             for number in range(1, config.bilateral.phases + 1)
         ]
         if config.bilateral.target is not None and not config.data.validation_share:
@@ -66,6 +69,10 @@ def plan(config: ConfigDict) -> list[Phase]:
             )
     else:
         phases = [phase(1, MODEL, config.method)]
+        if config.bilateral.target is not None:
+            raise Refusal(f"bilateral.target means nothing to the method {config.method}. Set it to None.")
+        if config.teacher.name and not phases[0].taught_by:
+            log.warning("The method %s has no teacher, so teacher.name is not used.", config.method)
     if phases[0].taught_by and not config.teacher.name:
         raise Refusal(
             f"The method {config.method} needs a teacher. Set teacher.name to an architecture or a model."

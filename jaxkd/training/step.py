@@ -78,7 +78,7 @@ def settings_at(config: ConfigDict, step: int, tiles_per_class: float) -> dict[s
 
 
 def initial_state(recipe: Recipe, student: Tree, teacher: Tree | None, key: Array) -> State:
-    params, stats = {"network": student["params"]}, student["batch_stats"]
+    params, stats = {"network": student["params"]}, student.get("batch_stats", {})
     if recipe.method.own:
         params["own"] = recipe.method.own(recipe.models(params, stats, teacher), key)
     optimizer = make_optimizer(
@@ -125,7 +125,10 @@ def train_step(
     settings: Settings,
 ) -> tuple[State, dict[str, Array]]:
     views_key, method_key = jax.random.split(jax.random.fold_in(key, number))
-    size = max(each[1] for each in (recipe.student, recipe.teacher) if each)
+    # Each model resizes this view for itself, so it is never enlarged here: that would make two resizes.
+    size = min(
+        max(each[1] for each in (recipe.student, recipe.teacher) if each), (tiles.shape[1], tiles.shape[2])
+    )
     batch = Batch.of(recipe.views, views_key, tiles, labels, size)
     return update(recipe, state, teacher, batch, method_key, settings)
 

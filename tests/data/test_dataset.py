@@ -1,10 +1,14 @@
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
 
 from jaxkd import Refusal
-from tests.support import dataset, image, save, write_tiles
+from jaxkd.data.dataset import load_dataset
+from jaxkd.data.sources import find_tiles
+from jaxkd.data.store import WORKERS, Store
+from tests.support import config, dataset, image, save, write_tiles
 
 
 def names(data, side):
@@ -92,6 +96,38 @@ def test_lists_that_leak_or_are_unclear_are_refused(tiles, tmp_path):
     ):
         with pytest.raises(Refusal, match=words):
             dataset(tiles, data__train_list=train, data__test_list=write_list(tmp_path / "test.txt", [line]))
+
+
+def test_groups_of_one_list_or_of_a_teachers_tiles_stay_off_the_other_side(tiles, tmp_path):
+    data = dataset(
+        tiles, data__group_by=r"slide\d", data__test_list=write_list(tmp_path / "a.txt", ["slide0_0_0.png"])
+    )
+    assert {tile.group for tile in data.tiles("train")} == {"slide1", "slide2", "slide3"}
+    grouped = config(tiles, data__group_by=r"slide\d")
+    data = load_dataset(grouped, 64)
+    seen = data.rows("test")[0]
+    groups = {
+        tile.group for tile in load_dataset(grouped, 64, frozenset([data.store.digests[seen]])).tiles("test")
+    }
+    assert len(groups) == 1 and data.store.tiles[seen].group not in groups
+
+
+def test_a_test_set_with_no_class_in_common_is_refused(tiles, tmp_path):
+    save(tmp_path / "other" / "mucus" / "a.png", image(99))
+    with pytest.raises(Refusal, match=r"\(mucus\) are none"):
+        dataset(tiles, data__test_path=tmp_path / "other")
+
+
+def test_400_large_photos_are_read_in_bounded_memory(tmp_path):
+    photo = save(tmp_path / "photo.bmp", image(0, size=(1536, 2048)))
+    rows = [f"{photo},{number % 4}" for number in range(400)]
+    tracemalloc.start()
+    store = Store(find_tiles(write_list(tmp_path / "photos.csv", ["path,label", *rows])), (96, 128), 1e9)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (
+        store.resident.shape == (400, 96, 128, 3) and peak < 30e6 + 60e6 * WORKERS
+    )  # 3.8 GB if all were kept
 
 
 def test_one_test_half_serves_every_draw(tiles):

@@ -38,6 +38,29 @@ def test_litter_is_ignored_in_folders_and_zips(tiles, tmp_path):
     assert contents(wrapped) == clean
 
 
+def test_a_zip_with_a_preview_and_names_from_macos_or_windows(tmp_path):
+    picture = save(tmp_path / "a.png", image(0))
+    with zipfile.ZipFile(tmp_path / "tiles.zip", "w") as archive:
+        for name in ("preview.png", "all/nXXcrose/a.png", "all/Ypi/a.png"):
+            archive.write(picture, name)
+    content = (
+        (tmp_path / "tiles.zip")
+        .read_bytes()
+        .replace(b"nXX", "né".encode())
+        .replace(b"Ypi", "épi".encode("cp437"))
+    )
+    (tmp_path / "tiles.zip").write_bytes(content)
+    assert [tile.label for tile in find_tiles(tmp_path / "tiles.zip")] == ["nécrose", "épi"]
+
+
+def test_groups_are_not_found_in_the_folders_above_the_data(tmp_path):
+    paths = [save(tmp_path / "slide2024" / name, image(0)) for name in ("a/slide1.png", "b/Slide2.png")]
+    (tmp_path / "list.txt").write_text("\n".join(map(str, paths)))
+    for source in ("list.txt", "slide2024"):
+        with pytest.raises(Refusal, match="finds nothing in .*Slide2"):
+            with_groups(find_tiles(tmp_path / source), r"slide\d+")
+
+
 def test_any_suffix_script_or_depth(tmp_path):
     names = [
         "a b/x.TIF",

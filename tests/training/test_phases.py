@@ -1,3 +1,4 @@
+import json
 import signal
 
 import jax
@@ -8,6 +9,7 @@ import jaxkd
 from jaxkd.training import loop, step
 from jaxkd.training.phases import plan
 from tests import support
+from tests.reference import cases
 
 
 def bilateral(tiles, **overrides):
@@ -97,6 +99,21 @@ def test_a_saved_model_teaches_another_architecture_at_another_size(finished, tm
     config = support.config(tiles, method=method, teacher__name=workdir / "model", train__steps=80, **student)
     results = jaxkd.train(config, tmp_path)
     assert [each["taught_by"] for each in results["phases"]] == ["tiny"] and results["accuracy"] > 0.9
+
+
+def test_a_transformer_trains_and_teaches(tiles, tmp_path):
+    cases.write_weights(tmp_path, *json.loads(str(np.load(cases.EXPECTED)["layout/timm_vit/saved"])))
+    teacher = {"teacher__name": "vit", "teacher__weights": tmp_path, "phases__0__learning_rate": 0.03}
+    results = jaxkd.train(support.config(tiles, method="kd", **teacher), tmp_path / "run")
+    assert results["phases"][0]["test"]["accuracy"] > 0.9
+    with pytest.raises(jaxkd.Refusal, match="convolutional networks only"):
+        jaxkd.train(support.config(tiles, method="hybrid", **teacher), tmp_path / "hybrid")
+
+
+def test_the_papers_config_runs_through_all_phases(tiles, tmp_path):
+    small = {"model.name": "tiny", "model.weights": "random", "teacher.name": "wider", "model.input_size": 24}
+    config = jaxkd.load_config("bach_paper", small | {"data.path": tiles, "train.steps": 2})
+    assert [each["role"] for each in jaxkd.train(config, tmp_path)["phases"]] == ["teacher", "model"] * 2
 
 
 def test_a_saved_teacher_must_know_the_classes(finished, tmp_path):
