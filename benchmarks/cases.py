@@ -5,10 +5,7 @@ from typing import Any
 import numpy as np
 
 CASES: dict[str, tuple[str, dict[str, Any]]] = {
-    f"KD-CTCNet step, {name}, batch {batch}, {size} px": (
-        "kdctcnet",
-        {"name": name, "batch": batch, "size": size},
-    )
+    f"KD-CTCNet step, {name}, batch {batch}, {size} px": ("kdctcnet", {"name": name, "batch": batch, "size": size})
     for name, batch, size in (
         ("resnet50", 32, 192),
         ("resnext50_32x4d", 32, 192),
@@ -25,7 +22,5 @@ def stained_image(height: int, width: int) -> np.ndarray:
     """A mosaic of the demo's textures."""
     from jaxkd.data import synthetic
 
-    square = np.vstack(
-        [np.hstack([tile.pixels() for tile in synthetic.tiles()[row::60]]) for row in range(4)]
-    )
+    square = np.vstack([np.hstack([tile.pixels() for tile in synthetic.tiles()[row::60]]) for row in range(4)])
     return np.pad(square, ((0, height), (0, width), (0, 0)), mode="wrap")[:height, :width].copy()

@@ -21,9 +21,7 @@ def kdctcnet(name: str, batch: int, size: int) -> Callable[[], object]:
     config = load_config("kather16", {"views.local_size": size // 2})
     network, key = models.build(name, 8), jax.random.key(0)
     dtype = runtime.compute_dtype(config.train.dtype)
-    recipe = Recipe(
-        METHODS["kdctcnet"], (network, (size, size)), None, Views(**config.views), dtype, "sgd", True
-    )
+    recipe = Recipe(METHODS["kdctcnet"], (network, (size, size)), None, Views(**config.views), dtype, "sgd", True)
     state = initial_state(recipe, starting_weights(name, 8, "pretrained", 0, "weights")[1], None, key)
     tiles = jax.device_put(np.random.default_rng(0).integers(0, 256, (batch, 150, 150, 3), np.uint8))
     labels, settings = np.arange(batch, dtype=np.int32) % 8, settings_at(config, 0, 31)

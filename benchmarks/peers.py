@@ -59,9 +59,7 @@ def vahadane(height: int, width: int) -> Callable[[], object]:
         sample = density[image[::step, ::step]].reshape(-1, 3)
         sample = sample[sample.max(1) > 0.2]
         positive = {"positive_code": True, "positive_dict": True}
-        learner = DictionaryLearning(
-            2, alpha=0.02, max_iter=60, fit_algorithm="cd", random_state=0, **positive
-        )
+        learner = DictionaryLearning(2, alpha=0.02, max_iter=60, fit_algorithm="cd", random_state=0, **positive)
         stains = learner.fit(sample).components_
         stains = stains[np.argsort(-stains[:, 0])]
         return stains, np.percentile(sample @ np.linalg.pinv(stains), 99, axis=0)

@@ -35,9 +35,7 @@ def compare(job: str, arguments: dict[str, Any], rounds: int) -> str:
         pipes[side].send(True)
         return pipes[side].recv()
 
-    ours, peers = zip(
-        *[(once("ours"), once("peers")) for _ in range(rounds + 2)][2:], strict=True
-    )  # 2 to warm up
+    ours, peers = zip(*[(once("ours"), once("peers")) for _ in range(rounds + 2)][2:], strict=True)  # 2 to warm up
     for pipe in pipes.values():
         pipe.send(False)
     ratios = sorted(theirs[0] / own[0] for own, theirs in zip(ours, peers, strict=True))
@@ -48,15 +46,11 @@ def compare(job: str, arguments: dict[str, Any], rounds: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "words", nargs="*", help=f"run the cases whose names hold one of these: {'; '.join(CASES)}"
-    )
+    parser.add_argument("words", nargs="*", help=f"run the cases whose names hold one of these: {'; '.join(CASES)}")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the two sides share a GPU
-    print(
-        "| Case | jaxkd, s | Peer, s | Our speed (range) | jaxkd, GB | Peer, GB |\n|---|---|---|---|---|---|"
-    )
+    print("| Case | jaxkd, s | Peer, s | Our speed (range) | jaxkd, GB | Peer, GB |\n|---|---|---|---|---|---|")
     for name, (job, arguments) in CASES.items():
         if not options.words or any(word in name for word in options.words):
             print(f"| {name} | {compare(job, arguments, options.rounds)} |", flush=True)

@@ -9,9 +9,16 @@ if TYPE_CHECKING:
     from jaxkd.classifier import Classifier, load
     from jaxkd.config import load_config
     from jaxkd.experiment import train
+    from jaxkd.suggestions import suggest
 
-__all__ = ["Classifier", "Refusal", "load", "load_config", "train"]
-_HOMES = {"Classifier": "classifier", "load": "classifier", "load_config": "config", "train": "experiment"}
+__all__ = ["Classifier", "Refusal", "load", "load_config", "suggest", "train"]
+_HOMES = {
+    "Classifier": "classifier",
+    "load": "classifier",
+    "load_config": "config",
+    "suggest": "suggestions",
+    "train": "experiment",
+}
 
 
 def __getattr__(name: str) -> Any:

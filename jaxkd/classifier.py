@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -79,16 +79,8 @@ class Classifier:
 
     def probabilities(self, batches: Iterable[np.ndarray]) -> np.ndarray:
         """The one path from prepared tiles to probabilities, which training's scores take too."""
-        run = _compiled(self.network, self.preprocessing.input_size)
-        found = [np.zeros((0, len(self.classes)), np.float32)]
-        started = None
-        for batch in batches:  # the next batch starts before the last one is waited for
-            padded = np.resize(batch, (max(len(batch), self.batch_size), *batch.shape[1:]))
-            finishing, started = started, (run(self._on_device, padded), len(batch))
-            if finishing:
-                found.append(np.asarray(finishing[0])[: finishing[1]])
-        if started:
-            found.append(np.asarray(started[0])[: started[1]])
+        run = functools.partial(_compiled(self.network, self.preprocessing.input_size), self._on_device)
+        found = [np.zeros((0, len(self.classes)), np.float32), *in_full_batches(run, batches, self.batch_size)]
         if not all(np.isfinite(each).all() for each in found):
             raise Refusal(
                 "The model's outputs are NaN: its training diverged. Lower train.learning_rate, in a new workdir."
@@ -112,9 +104,7 @@ class Classifier:
         }
         with atomically(Path(folder)) as draft:
             write_json(draft / "model.json", description)
-            content = safetensors.numpy.save(
-                {name: np.array(each, order="C") for name, each in tensors.items()}
-            )
+            content = safetensors.numpy.save({name: np.array(each, order="C") for name, each in tensors.items()})
             (draft / "model.safetensors").write_bytes(content)
 
 
@@ -124,9 +114,7 @@ def load(folder: str | Path) -> Classifier:
     if (folder / "model" / "model.json").is_file():
         folder /= "model"
     if not (folder / "model.json").is_file() or not (folder / "model.safetensors").is_file():
-        raise Refusal(
-            f"{folder} lacks model.json or model.safetensors. Give the model folder of a finished run."
-        )
+        raise Refusal(f"{folder} lacks model.json or model.safetensors. Give the model folder of a finished run.")
     stored = read_json(folder / "model.json")
     try:
         if stored["format"] > FORMAT:
@@ -147,6 +135,15 @@ def load(folder: str | Path) -> Classifier:
         raise Refusal(f"{folder / 'model.json'} is incomplete ({error}). Restore it from a copy.") from None
 
 
+def in_full_batches(
+    run: Callable[[np.ndarray], jax.Array], batches: Iterable[np.ndarray], size: int
+) -> Iterator[np.ndarray]:
+    """Pads short batches, so that `run` compiles once, and starts each before it waits for the last."""
+    started = ((run(np.resize(batch, (max(len(batch), size), *batch.shape[1:]))), len(batch)) for batch in batches)
+    for (output, count), _ in itertools.pairwise(itertools.chain(started, [(None, 0)])):
+        yield np.asarray(output)[:count]
+
+
 def _pixels(image: ImageLike) -> np.ndarray:
     try:
         if isinstance(image, str | Path):
@@ -157,9 +154,7 @@ def _pixels(image: ImageLike) -> np.ndarray:
         raise Refusal(f"{image} cannot be read: {error}.") from None
     array = np.asarray(image)
     if array.dtype != np.uint8 or not array.size or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)):
-        raise Refusal(
-            f"An image is {array.dtype} of shape {array.shape}. Give uint8 of shape (height, width, 3)."
-        )
+        raise Refusal(f"An image is {array.dtype} of shape {array.shape}. Give uint8 of shape (height, width, 3).")
     return array if array.shape[2:] == (3,) else to_rgb(Image.fromarray(array))
 
 

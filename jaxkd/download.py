@@ -41,9 +41,7 @@ def fetch(url: str, target: Path, checksum: str | None, mend: str) -> Path:
                 found = hashlib.file_digest(file, algorithm).hexdigest()
             if found != expected:
                 partial.unlink()
-                raise Refusal(
-                    f"{url} arrived with the wrong {algorithm} checksum. Run again, or fetch it and {mend}."
-                )
+                raise Refusal(f"{url} arrived with the wrong {algorithm} checksum. Run again, or fetch it and {mend}.")
         return partial.replace(target)
 
 

@@ -54,22 +54,14 @@ def check_config(workdir: Path, config: ConfigDict) -> None:
         raise Refusal(f"{workdir} has format {version}, from a later jaxkd. Upgrade jaxkd.")
     if _has_progress(workdir):
         before, now = flatten(load_config(workdir / "config.json").to_dict()), flatten(config.to_dict())
-        keys = [
-            key
-            for key in before | now
-            if before.get(key) != now.get(key) and not FREE_ON_RESUME.fullmatch(key)
-        ]
+        keys = [key for key in before | now if before.get(key) != now.get(key) and not FREE_ON_RESUME.fullmatch(key)]
         if keys:
             changes = some((f"{key} was {before.get(key)!r} and is {now.get(key)!r}" for key in keys), 10)
-            raise Refusal(
-                f"{workdir} holds a run with another config: {changes}. {_ELSEWHERE}, or set it back."
-            )
+            raise Refusal(f"{workdir} holds a run with another config: {changes}. {_ELSEWHERE}, or set it back.")
 
 
 @contextlib.contextmanager
-def claimed(
-    workdir: Path, config: ConfigDict, dataset: Dataset, cast: Mapping[str, Classifier]
-) -> Iterator[None]:
+def claimed(workdir: Path, config: ConfigDict, dataset: Dataset, cast: Mapping[str, Classifier]) -> Iterator[None]:
     """Holds the folder for this run: records what it starts from, or checks that against the record."""
     workdir.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(workdir / ".lock")
@@ -81,9 +73,7 @@ def claimed(
         check_config(workdir, config)
         # Random weights differ in their last bits between machines, and the seed already stands for them.
         given = {
-            role: weights.digest(model.variables)
-            for role, model in cast.items()
-            if config[role].weights != "random"
+            role: weights.digest(model.variables) for role, model in cast.items() if config[role].weights != "random"
         }
         stain = cast["model"].preprocessing.stain
         start = {"format": FORMAT, "weights": given, "stain": stain.target if stain else []}
@@ -102,9 +92,7 @@ def claimed(
 def _check_start(workdir: Path, now: dict[str, Any]) -> None:
     before = read_json(workdir / "run.json")
     if changed := [role for role, key in before["weights"].items() if now["weights"][role] != key]:
-        raise Refusal(
-            f"{workdir} holds a run that began with other weights for the {changed[0]}. {_ELSEWHERE}."
-        )
+        raise Refusal(f"{workdir} holds a run that began with other weights for the {changed[0]}. {_ELSEWHERE}.")
     if not np.allclose(before["stain"], now["stain"], atol=1e-2):
         raise Refusal(f"{workdir} holds a run with another image as data.stain_target. {_ELSEWHERE}.")
 

@@ -18,18 +18,11 @@ ROOT = Path(__file__).parents[1]
 CONFIG = f"--config={__file__}"
 COLOURS = {"fat": (225, 200, 215), "stroma": (215, 110, 170), "tumour": (100, 60, 160)}
 ARCHITECTURES["tiny"] = Architecture(functools.partial(ResNet, depths=(1,)), None)
-ARCHITECTURES["wider"] = Architecture(
-    functools.partial(ResNet, depths=(1,), bottleneck=True, group_width=8), None
-)
+ARCHITECTURES["wider"] = Architecture(functools.partial(ResNet, depths=(1,), bottleneck=True, group_width=8), None)
 
 
 def get_config():
-    small = {
-        "model.name": "tiny",
-        "model.weights": "random",
-        "teacher.weights": "random",
-        "model.input_size": 16,
-    }
+    small = {"model.name": "tiny", "model.weights": "random", "teacher.weights": "random", "model.input_size": 16}
     short = {"train.steps": 30, "train.batch_size": 8, "train.learning_rate": 0.1, "train.log_every": 5}
     return load_config("demo", small | short | {"views.local_size": 16})
 
@@ -57,10 +50,7 @@ def save(path, pixels):
 def write_tiles(folder, count=8, size=(24, 24), names=tuple(COLOURS)):
     for place, (name, colour) in enumerate(zip(names, COLOURS.values(), strict=False)):
         for number in range(count):
-            save(
-                folder / name / f"slide{number % 4}_{place}_{number}.png",
-                image([place, number], colour, size),
-            )
+            save(folder / name / f"slide{number % 4}_{place}_{number}.png", image([place, number], colour, size))
     return folder
 
 

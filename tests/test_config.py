@@ -54,9 +54,7 @@ def test_a_mistake_is_refused_with_its_mend(refused, tmp_path, flag, words):
 
 def test_a_mistyped_key_in_a_config_file(refused, tmp_path):
     file = tmp_path / "mine.py"
-    file.write_text(
-        "from jaxkd import load_config\ndef get_config():\n c = load_config('demo')\n c.train.step = 1"
-    )
+    file.write_text("from jaxkd import load_config\ndef get_config():\n c = load_config('demo')\n c.train.step = 1")
     assert 'Did you mean "steps"' in refused("train", f"--config={file}")
 
 

@@ -61,11 +61,7 @@ def test_class_names_stay_text_with_a_relative_workdir_and_fewer_tiles_than_a_ba
     page = (tmp_path / "out/run/report.html").read_text(encoding="utf-8")
     assert "<th>&lt;b&gt;" in page and "<th><b>" not in page and "間質 $x" in page
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
-    assert {row["label"] for row in read_csv(tmp_path / "out/run/predictions.csv")} == {
-        "<b>",
-        "'=1+1",
-        "間質 $x",
-    }
+    assert {row["label"] for row in read_csv(tmp_path / "out/run/predictions.csv")} == {"<b>", "'=1+1", "間質 $x"}
     assert jaxkd.load("out/run").classes == ("<b>", "=1+1", "間質 $x")
     assert cli.main(["train", "--config=out/run/config.json", "--workdir=out/run"]) == 0
 
@@ -76,14 +72,8 @@ def test_a_run_with_no_test_tiles_gives_a_model_and_no_score(tiles, tmp_path):
 
 
 def test_a_workdir_keeps_its_run(finished, refused, tmp_path):
-    tiles, workdir = (
-        shutil.copytree(finished[0], tmp_path / "moved"),
-        shutil.copytree(finished[1], tmp_path / "run"),
-    )
-    before, command = (
-        snapshot(workdir),
-        ["train", CONFIG, f"--config.data.path={tiles}", f"--workdir={workdir}"],
-    )
+    tiles, workdir = (shutil.copytree(finished[0], tmp_path / "moved"), shutil.copytree(finished[1], tmp_path / "run"))
+    before, command = (snapshot(workdir), ["train", CONFIG, f"--config.data.path={tiles}", f"--workdir={workdir}"])
     assert cli.main(command) == 0
     assert "train.steps was 30 and is 31" in refused(*command, "--config.train.steps=31")
     with filelock.FileLock(workdir / ".lock"):

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from jaxkd.cli import train
+from jaxkd.cli import suggest, train
 from jaxkd.errors import Refusal
 
 
@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="jaxkd", description="Train tissue classifiers from few labels.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in (train,):
+    for command in (train, suggest):
         command.add_to(commands)
     _log_to_stderr()
     try:

@@ -12,7 +12,7 @@ Any config key can be set as --config.KEY=VALUE. Run the same command again to r
 examples:
   jaxkd train --config=demo
   jaxkd train --config=kather16 --config.data.fraction=0.1 --config.train.steps=300
-  jaxkd train --config=kather16 --config.data.path=my_tiles --workdir=runs/mine
+  jaxkd train --config=fewshot --config.data.path=my_tiles --workdir=runs/mine
 """
 
 
@@ -26,7 +26,7 @@ def add_to(commands: Any) -> None:
         allow_abbrev=False,
     )
     parser.add_argument(
-        "--config", required=True, help="demo, kather16, kather19, bach, bach_paper, or a file"
+        "--config", required=True, help="demo, fewshot, kather16, kather19, bach, bach_paper, or a file"
     )
     parser.add_argument("--workdir", help="the folder for this run (default: runs/ and the config's name)")
     parser.set_defaults(run=run)
@@ -42,8 +42,11 @@ def run(options: argparse.Namespace, rest: list[str]) -> None:
     from jaxkd.experiment import train
 
     results = train(config, workdir)
-    if results["accuracy"] is not None:
-        print(f"Accuracy on {results['tiles']['test']} test tiles: {headline(results)}")
+    if results["accuracy"] is None:
+        print(f"There are no test tiles, so the {results['architecture']} model has no score.")
+    else:
+        how = f"cross-validated {results['folds']}" if results["folds"] else f"on {results['tiles']['test']} test tiles"
+        print(f"Accuracy {how}: {headline(results)}")
     print(f"Report: {workdir / 'report.html'}\nModel: {workdir / 'model'}")
 
 

@@ -25,8 +25,7 @@ def shipped() -> dict[str, Path]:
     package = Path(__file__).parents[1]
     folder = package / "configs"  # in a wheel; a checkout has them beside the package
     return {
-        path.stem: path
-        for path in sorted((folder if folder.is_dir() else package.parent / "configs").glob("*.py"))
+        path.stem: path for path in sorted((folder if folder.is_dir() else package.parent / "configs").glob("*.py"))
     }
 
 
@@ -49,9 +48,7 @@ def load_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in tree.items():
-        flat |= (
-            flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
-        )
+        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
     return flat
 
 

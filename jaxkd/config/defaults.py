@@ -11,7 +11,7 @@ PER_PHASE = ("train", "loss")
 # Keys that cannot change a result, so that a run may resume with other values. The tiles are compared by
 # their pixels and their side of the split, which lets them move.
 FREE_ON_RESUME = re.compile(
-    r"data\.(path|public|test_path|train_list|test_list|stain_target|resident_gb)|.*\.(checkpoint|log)_every"
+    r"data\.(path|public|unlabelled|test_path|train_list|test_list|stain_target|resident_gb)|.*\.(checkpoint|log)_every"
 )
 
 
@@ -22,15 +22,11 @@ def defaults() -> ConfigDict:
             "seed": 0,
             "method": "kdctcnet",
             "model": {"name": "resnet50", "weights": "pretrained", "input_size": 192, "dropout": 0.0},
-            "teacher": {
-                "name": "",
-                "weights": "pretrained",
-                "input_size": placeholder(int),
-                "step_share": 1.0,
-            },
+            "teacher": {"name": "", "weights": "pretrained", "input_size": placeholder(int), "step_share": 1.0},
             "data": {
                 "path": "",
                 "public": "",
+                "unlabelled": "",
                 "test_path": "",
                 "train_list": "",
                 "test_list": "",
@@ -59,6 +55,7 @@ def defaults() -> ConfigDict:
             "train": {
                 "steps": 1000,
                 "batch_size": 32,
+                "unlabelled_share": 0.75,
                 "dtype": "auto",
                 "optimizer": "sgd",
                 "learning_rate": 0.01,
@@ -85,6 +82,7 @@ def defaults() -> ConfigDict:
                 "virtual_confidence": 0.99,
                 "hybrid_start": 0.5,
             },
+            "texture": {"backbones": "resnet50,dinov2_small", "copies": 1, "landmarks": 3000, "folds": 5},
             "bilateral": {"phases": 3, "target": placeholder(float)},
             "phases": {},
         }

@@ -42,6 +42,10 @@ _RANGES: dict[str, tuple[float, float]] = {
     "loss.smoothing": _SHARE,
     "loss.virtual_confidence": (0.01, 0.999999),
     "loss.hybrid_start": _SHARE,
+    "train.unlabelled_share": _SHARE,
+    "texture.copies": (0, 7),
+    "texture.landmarks": (2, 20000),
+    "texture.folds": (2, 1000),
     "bilateral.phases": (1, 1000),
     "bilateral.target": _SHARE,
 }

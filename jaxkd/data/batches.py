@@ -25,11 +25,20 @@ _take = jax.jit(lambda tiles, positions: tiles[positions])
 
 
 def training_batches(
-    store: Store, rows: np.ndarray, size: int, seed: tuple[int, ...], steps: Sequence[int]
+    store: Store, parts: Sequence[tuple[np.ndarray, int]], seed: tuple[int, ...], steps: Sequence[int]
 ) -> Iterator[tuple[np.ndarray, jax.Array]]:
-    """Each step's rows and their uint8 tiles: from a copy on the device, or streamed from their files."""
-    positions = (batch_at(step, len(rows), size, seed) for step in steps)
+    """Each step's rows and their uint8 tiles: from a copy on the device, or streamed from their files.
+
+    `parts` are sets of rows, each with the number of its tiles in a batch.
+    """
+    rows = np.concatenate([each for each, _ in parts])
+    starts = np.cumsum([0, *(len(each) for each, _ in parts)])
+
+    def positions(step: int) -> np.ndarray:
+        drawn = [batch_at(step, len(each), size, seed) for each, size in parts]
+        return np.concatenate([start + each for start, each in zip(starts, drawn, strict=False)])
+
     if store.resident is None:
-        return ahead(lambda at: (rows[at], jax.device_put(store.take(rows[at]))), positions)
+        return ahead(lambda at: (rows[at], jax.device_put(store.take(rows[at]))), map(positions, steps))
     on_device = jax.device_put(store.take(rows))
-    return ((rows[at], _take(on_device, at)) for at in positions)
+    return ((rows[at], _take(on_device, at)) for at in map(positions, steps))

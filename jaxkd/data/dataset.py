@@ -9,6 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxkd.data import splits
+from jaxkd.data.pool import clear_pool, find_pool
 from jaxkd.data.resize import Size, scaled
 from jaxkd.data.sources import find_tiles, public_tiles, with_groups
 from jaxkd.data.store import Store, usual_size
@@ -17,13 +18,14 @@ from jaxkd.errors import Refusal, some
 
 MOST_CLASSES = 1000
 SCORED = ("validation", "test")
+USED = ("train", "unlabelled", *SCORED)
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
     store: Store
-    sides: np.ndarray  # for each tile: train, validation, test or unused
+    sides: np.ndarray  # for each tile: one of USED, or unused
     tile_size: Size  # as the files have it
     mpp: float | None
     notes: list[str]  # what the user should know about these tiles
@@ -33,6 +35,10 @@ class Dataset:
 
     def tiles(self, side: str) -> list[Tile]:
         return [self.store.tiles[row] for row in self.rows(side)]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {side: len(self.rows(side)) for side in USED}
 
     @functools.cached_property
     def classes(self) -> tuple[str, ...]:
@@ -45,8 +51,13 @@ class Dataset:
         return np.array([places.get(tile.label, -1) for tile in self.store.tiles], np.int32)
 
 
-def load_dataset(config: ConfigDict, longest_side: int, seen: frozenset[str] = frozenset()) -> Dataset:
-    """Tiles with a side above `longest_side` are reduced to it, once. Those `seen` by a teacher are not scored."""
+def load_dataset(
+    config: ConfigDict, longest_side: int, seen: frozenset[str] = frozenset(), pool_size: int = 0
+) -> Dataset:
+    """Tiles with a side above `longest_side` are reduced to it, once. Those `seen` by a teacher are not scored.
+
+    `pool_size` is the number of unlabelled tiles that the run could use.
+    """
     data, notes = config.data, list[str]()
     if not data.path and not data.public:
         raise Refusal("This config has no data of its own. Set data.path to your labelled tiles.")
@@ -54,17 +65,23 @@ def load_dataset(config: ConfigDict, longest_side: int, seen: frozenset[str] = f
         raise Refusal("data.test_path and data.test_list both name the test tiles. Set one of them.")
     split_seed = config.seed if data.split_seed is None else data.split_seed
     found = find_tiles(data.path) if data.path else public_tiles(data.public)
-    tiles, sides = _given_sides(_labelled(found, data.path, data.group_by, notes), data, split_seed, notes)
+    blank = [tile for tile in found if not tile.label]
+    if blank and not pool_size:
+        notes.append(f"{len(blank)} tile(s) of {data.path} have no label, and are left out.")
+    tiles, sides = _given_sides(_labelled(found, data.path, data.group_by), data, split_seed, notes)
     if data.test_path:
-        tests = _labelled(find_tiles(data.test_path), data.test_path, data.group_by, notes)
+        tests = _labelled(find_tiles(data.test_path), data.test_path, data.group_by)
         tiles, sides = tiles + tests, np.append(sides, ["test"] * len(tests))
     learnable = [tile for tile, side in zip(tiles, sides, strict=True) if side != "test"]
     _check_classes({tile.label for tile in learnable}, data.path or data.public)
 
     tile_size = usual_size(learnable)
+    if pool := find_pool(blank, config, pool_size) if pool_size else []:
+        tiles, sides = tiles + pool, np.append(sides, ["unlabelled"] * len(pool))
     store = Store(tiles, scaled(tile_size, min(longest_side, max(tile_size))), data.resident_gb * 1e9)
     _refuse_copies_across(store, sides)
     _draw_sides(store, sides, data, split_seed, config.seed)
+    clear_pool(store, sides, notes)
     taught = np.isin(store.digests, list(seen))
     groups = np.array([tile.group for tile in tiles])
     taught |= np.isin(groups, groups[taught]) & (groups != "")
@@ -85,14 +102,10 @@ def load_dataset(config: ConfigDict, longest_side: int, seen: frozenset[str] = f
     return dataset
 
 
-def _labelled(found: list[Tile], source: str, group_by: str, notes: list[str]) -> list[Tile]:
+def _labelled(found: list[Tile], source: str, group_by: str) -> list[Tile]:
     tiles = [tile for tile in found if tile.label]
     if not tiles:
-        raise Refusal(
-            f"{source} gives no labels. Put the tiles in a folder for each class, or fill a label column."
-        )
-    if len(tiles) < len(found):
-        notes.append(f"{len(found) - len(tiles)} tile(s) of {source} have no label, and are left out.")
+        raise Refusal(f"{source} gives no labels. Put the tiles in a folder for each class, or fill a label column.")
     if group_by:
         return with_groups(tiles, group_by)
     if any(tile.group for tile in tiles) and (blank := [tile.name for tile in tiles if not tile.group]):
@@ -102,22 +115,14 @@ def _labelled(found: list[Tile], source: str, group_by: str, notes: list[str]) -
 
 def _check_classes(classes: set[str], source: str) -> None:
     if len(classes) < 2:
-        raise Refusal(
-            f"{source} has {len(classes)} class ({some(classes)}). Give two or more, such as a folder each."
-        )
+        raise Refusal(f"{source} has {len(classes)} class ({some(classes)}). Give two or more, such as a folder each.")
     if {name.lower() for name in classes} <= _SPLIT_NAMES:
-        raise Refusal(
-            f"{source} holds {some(sorted(classes))}, not classes. Set data.path and data.test_path to them."
-        )
+        raise Refusal(f"{source} holds {some(sorted(classes))}, not classes. Set data.path and data.test_path to them.")
     if len(classes) > MOST_CLASSES:
-        raise Refusal(
-            f"{source} has {len(classes)} classes, past the limit of {MOST_CLASSES}. Check the labels."
-        )
+        raise Refusal(f"{source} has {len(classes)} classes, past the limit of {MOST_CLASSES}. Check the labels.")
 
 
-def _given_sides(
-    tiles: list[Tile], data: ConfigDict, seed: int, notes: list[str]
-) -> tuple[list[Tile], np.ndarray]:
+def _given_sides(tiles: list[Tile], data: ConfigDict, seed: int, notes: list[str]) -> tuple[list[Tile], np.ndarray]:
     """The tiles that the run needs, each with the side that a list gives it; the others are `train` so far."""
     sides = np.full(len(tiles), "train", "U10")
     train, test = splits.listed(tiles, data.train_list), splits.listed(tiles, data.test_list)
@@ -150,9 +155,7 @@ def _refuse_copies_across(store: Store, sides: np.ndarray) -> None:
     copies = [row for row in np.flatnonzero(sides == "test").tolist() if store.digests[row] in trained]
     if copies:
         pairs = some((f"{trained[store.digests[row]]} = {store.tiles[row].name}" for row in copies), 20)
-        raise Refusal(
-            f"The same pixels are on both the training and the test side: {pairs}. Remove one of each."
-        )
+        raise Refusal(f"The same pixels are on both the training and the test side: {pairs}. Remove one of each.")
 
 
 def _draw_sides(store: Store, sides: np.ndarray, data: ConfigDict, split_seed: int, seed: int) -> None:
@@ -186,14 +189,13 @@ def _notes(dataset: Dataset) -> Iterator[str]:
         yield f"The tiles come in {len(store.sizes)} sizes. All are scaled to the usual one, {width}×{height} px."
     elif height != width:
         yield f"The tiles are {width}×{height} px, and keep that shape."
+    labelled = [(tile, digest) for tile, digest in zip(store.tiles, store.digests, strict=True) if tile.label]
     labels_of = collections.defaultdict(set)
-    for tile, digest in zip(store.tiles, store.digests, strict=True):
+    for tile, digest in labelled:
         labels_of[digest].add(tile.label)
-    if copies := len(store.tiles) - len(labels_of):
+    if copies := len(labelled) - len(labels_of):
         yield f"{copies} tile(s) repeat another's pixels. No copy is on both sides of the split."
-    if torn := [
-        tile.name for tile, key in zip(store.tiles, store.digests, strict=True) if len(labels_of[key]) > 1
-    ]:
+    if torn := [tile.name for tile, digest in labelled if len(labels_of[digest]) > 1]:
         yield f"The same pixels have different labels in {some(torn)}."
     tested = {tile.label for tile in tests}
     if tests and (unscored := sorted(set(dataset.classes) - tested)):

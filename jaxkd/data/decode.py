@@ -34,7 +34,5 @@ def to_rgb(image: Image.Image) -> np.ndarray:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
     if deep and pixels.max() < 64:
-        raise Unreadable(
-            "it is 16-bit but uses 14 bits or fewer, so would be near black; save it as 8-bit RGB"
-        )
+        raise Unreadable("it is 16-bit but uses 14 bits or fewer, so would be near black; save it as 8-bit RGB")
     return pixels

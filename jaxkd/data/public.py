@@ -36,9 +36,7 @@ def tiles(source: str) -> list[Tile]:
         return _read(tfds.builder_from_directory(Path(source).expanduser()), source, "")
     name, _, split = source.removeprefix("tfds:").partition(":")
     try:
-        builder = tfds.core.read_only_builder.builder_from_files(
-            name, data_dir=os.environ.get("TFDS_DATA_DIR")
-        )
+        builder = tfds.core.read_only_builder.builder_from_files(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
     except (tfds.core.DatasetNotFoundError, ValueError):
         raise Refusal(f"No TFDS data set {name} is prepared. Set TFDS_DATA_DIR to where it is.") from None
     return _read(builder, source, split)
@@ -101,9 +99,7 @@ def _read(builder: Any, source: str, split: str, mpp: float | None = None) -> li
     def feature(kind: type, usual: str) -> str:
         names = [name for name, each in features.items() if isinstance(each, kind)]
         if usual not in names and len(names) != 1:
-            raise Refusal(
-                f"{source} needs one {kind.__name__} feature, or one called {usual}. Use another set."
-            )
+            raise Refusal(f"{source} needs one {kind.__name__} feature, or one called {usual}. Use another set.")
         return usual if usual in names else names[0]
 
     image, label = feature(tfds.features.Image, "image"), feature(tfds.features.ClassLabel, "label")

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import glob
 import os
 import re
 import zipfile
@@ -24,6 +25,8 @@ def find_tiles(source: str | Path) -> list[Tile]:
     named = str(source) in ("synthetic", *catalogue.PUBLIC) or str(source).startswith("tfds:")
     if (named and not path.exists()) or (path / "dataset_info.json").exists():
         tiles = public_tiles(str(source))
+    elif not path.exists() and (matches := sorted(glob.glob(str(path)))):  # noqa: PTH207 (the pattern is absolute)
+        tiles = [tile for match in matches for tile in find_tiles(match)]
     elif not path.exists():
         raise Refusal(f"There is no file or folder {path}. Check the path.")
     elif path.is_dir():
@@ -37,9 +40,7 @@ def find_tiles(source: str | Path) -> list[Tile]:
     elif path.suffix.lower() in SUFFIXES:
         tiles = [file_tile(path, path.name)]
     else:
-        raise Refusal(
-            f"{path} is of no kind that holds tiles. Give a folder, a .zip, a .csv table or a .txt list."
-        )
+        raise Refusal(f"{path} is of no kind that holds tiles. Give a folder, a .zip, a .csv table or a .txt list.")
     if not tiles:
         raise Refusal(f"{source} holds no images ({' '.join(sorted(SUFFIXES))}). Check the path.")
     if garbled := [ascii(tile.path) for tile in tiles if re.search("[\udc80-\udcff]", tile.path)]:
@@ -125,12 +126,7 @@ def zip_tiles(path: Path, keep: str = "") -> list[Tile]:
         names = [name for name in names if "/" in name[skip:]]  # not a preview beside the wrapper
         skip += len(tops.pop()) + 1
     return [
-        Tile(
-            f"{path}/{name}",
-            name[skip:],
-            functools.partial(archive.open, members[name]),
-            _top_folder(name[skip:]),
-        )
+        Tile(f"{path}/{name}", name[skip:], functools.partial(archive.open, members[name]), _top_folder(name[skip:]))
         for name in names
     ]
 
@@ -163,21 +159,19 @@ def _table_tiles(path: Path) -> list[Tile]:
         if not row["path"]:
             raise Refusal(f"{path}, line {line}, has no path. Fill it in, or remove the row.")
         label, group = (" ".join(row.get(column, "").split()) for column in ("label", "group"))
-        tiles.append(dataclasses.replace(resolve(row["path"]), label=canonical(label), group=group))
+        x, y = row.get("x", ""), row.get("y", "")
+        place = (int(x), int(y)) if x.isdecimal() and y.isdecimal() else None
+        tiles.append(dataclasses.replace(resolve(row["path"]), label=canonical(label), group=group, place=place))
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(tile.label for tile in tiles):
         if spellings.setdefault(label.casefold(), label) != label:
-            raise Refusal(
-                f"{path} has both {spellings[label.casefold()]!r} and {label!r}. Spell each class one way."
-            )
+            raise Refusal(f"{path} has both {spellings[label.casefold()]!r} and {label!r}. Spell each class one way.")
     return tiles
 
 
 def listed_names(path: Path) -> list[str]:
     """One tile a line. A number after the name, as the published lists have, is dropped."""
-    lines = (
-        re.sub(r"(\.[A-Za-z]\w+)[\s,;]+-?\d+$", r"\1", line.strip()).strip('"') for line in read_lines(path)
-    )
+    lines = (re.sub(r"(\.[A-Za-z]\w+)[\s,;]+-?\d+$", r"\1", line.strip()).strip('"') for line in read_lines(path))
     return [line for line in lines if line and (not line.startswith("#") or _is_image(line))]
 
 

@@ -1,4 +1,4 @@
-"""Which tiles train, validate and test. Every function here takes and gives tile numbers."""
+"""Which tiles train, validate and test. Tiles go by their row numbers."""
 
 import collections
 import math
@@ -23,12 +23,12 @@ def _shuffled_classes(rows: np.ndarray, labels: np.ndarray, random: np.random.Ge
     return [random.permutation(rows[labels[rows] == label]) for label in np.unique(labels[rows])]
 
 
+def sample(tiles: list[Tile], most: int, seed: int) -> list[Tile]:
+    return [tiles[row] for row in np.sort(np.random.default_rng([seed, 6]).permutation(len(tiles))[:most])]
+
+
 def subsample(
-    rows: np.ndarray,
-    labels: np.ndarray,
-    random: np.random.Generator,
-    share: float = 1,
-    most: int | None = None,
+    rows: np.ndarray, labels: np.ndarray, random: np.random.Generator, share: float = 1, most: int | None = None
 ) -> np.ndarray:
     """A share of each class. With one seed, a smaller share is part of a larger one."""
     classes = _shuffled_classes(rows, labels, random)

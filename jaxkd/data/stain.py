@@ -63,9 +63,7 @@ def _macenko(densities: Array, stained: Array) -> Array:
     second = leading(rest.T @ rest)
     slopes = densities @ second / jnp.maximum(densities @ first, 1e-6)
     return _unit(
-        jnp.maximum(
-            jnp.stack([first + slope * second for slope in _quantiles(slopes, stained, 0.01, 0.99)]), 0
-        )
+        jnp.maximum(jnp.stack([first + slope * second for slope in _quantiles(slopes, stained, 0.01, 0.99)]), 0)
     )
 
 
@@ -145,9 +143,7 @@ class Stain:
         estimates = np.concatenate([_cached_estimates(batch, method) for batch in batches])
         estimates = estimates[estimates[:, 0, 3] > 0]
         if not len(estimates):
-            raise Refusal(
-                "No tile has two stains to take as the target. Set data.stain_target, or data.stain=none."
-            )
+            raise Refusal("No tile has two stains to take as the target. Set data.stain_target, or data.stain=none.")
         spread = np.abs(estimates - np.median(estimates, 0))
         return cls(method, estimates[(spread / (spread.mean(0) + 1e-6)).sum((1, 2)).argmin()].tolist())
 
@@ -157,9 +153,7 @@ class Stain:
     def cached(self, tiles: np.ndarray) -> np.ndarray:
         """The same for a batch, with the estimates kept on disk for later epochs and runs."""
         target, estimates = np.array(self.target, np.float32), _cached_estimates(tiles, self.method)
-        return np.stack(
-            [recolour(tile, source, target) for tile, source in zip(tiles, estimates, strict=True)]
-        )
+        return np.stack([recolour(tile, source, target) for tile, source in zip(tiles, estimates, strict=True)])
 
 
 def _cached_estimates(tiles: np.ndarray, method: str) -> np.ndarray:

@@ -38,10 +38,7 @@ def texture(label: str, number: int) -> np.ndarray:
     nucleus, crowding, stretch, clear = _CLASSES[label] * np.exp(random.normal(0, [0.12, 0.2, 0.2, 0.06]))
     angle = random.uniform(0, np.pi)
     down, across = np.meshgrid(*[2 * np.pi * np.fft.fftfreq(SIZE)] * 2, indexing="ij")
-    along, athwart = (
-        np.cos(angle) * across + np.sin(angle) * down,
-        np.cos(angle) * down - np.sin(angle) * across,
-    )
+    along, athwart = (np.cos(angle) * across + np.sin(angle) * down, np.cos(angle) * down - np.sin(angle) * across)
 
     def noise(width: float, stretched: float = 1) -> np.ndarray:
         blur = np.exp(-0.5 * width**2 * ((along * stretched) ** 2 + athwart**2))

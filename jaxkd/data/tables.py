@@ -52,9 +52,7 @@ def read_table(path: Path) -> list[tuple[int, dict[str, str]]]:
     table = []
     for line, cells in rows:
         if any(cells[len(header) :]):
-            raise Refusal(
-                f"{path}, line {line}, has more cells than the header. Quote any that holds {delimiter!r}."
-            )
+            raise Refusal(f"{path}, line {line}, has more cells than the header. Quote any that holds {delimiter!r}.")
         if any(cells) and [cell.lower() for cell in cells] != header:
             table.append((line, dict(zip(header, cells + [""] * len(header), strict=False))))
     return table
@@ -69,6 +67,4 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
                 if twice := [name for name in ("path", "label", "group") if header.count(name) > 1]:
                     raise Refusal(f"{path} has two columns called {twice[0]}. Remove one.")
                 return start, delimiter, header
-    raise Refusal(
-        f"{path} has no column called path. Begin it with the header path,label or path,label,group."
-    )
+    raise Refusal(f"{path} has no column called path. Begin it with the header path,label or path,label,group.")

@@ -18,6 +18,7 @@ class Tile:
     label: str = ""
     group: str = ""
     mpp: float | None = None
+    place: tuple[int, int] | None = None  # x and y on its slide
 
     def pixels(self) -> np.ndarray:
         try:

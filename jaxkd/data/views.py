@@ -43,9 +43,7 @@ class Views:
         return self._vary(vary_key, resize.apply(tile, rows, columns))
 
     def _vary(self, key: Array, image: Array) -> Array:
-        flip_rows, flip_columns, transpose, warp, angle, zoom, shift = jax.random.uniform(
-            key, (7,), minval=-1
-        )
+        flip_rows, flip_columns, transpose, warp, angle, zoom, shift = jax.random.uniform(key, (7,), minval=-1)
         if self.flips or self.quarter_turns:
             image = jnp.where(flip_rows > 0, image[::-1], image)
             image = jnp.where(flip_columns > 0, image[:, ::-1], image)

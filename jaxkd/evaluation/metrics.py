@@ -63,9 +63,7 @@ def interval(right: np.ndarray, groups: np.ndarray | None = None) -> tuple[float
         surplus = np.bincount(group_of, right - share)
         variance = len(surplus) / (len(surplus) - 1) * np.sum(surplus**2) / count**2
         effective = min(count, share * (1 - share) / variance) if variance else count
-        count = max(
-            effective * (_Z / special.stdtrit(len(surplus) - 1, 0.975)) ** 2, min(effective, len(surplus))
-        )
+        count = max(effective * (_Z / special.stdtrit(len(surplus) - 1, 0.975)) ** 2, min(effective, len(surplus)))
     centre = share + _Z**2 / (2 * count)
     reach = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)
     low, high = ((centre + sign * reach) / (1 + _Z**2 / count) for sign in (-1, 1))
@@ -81,11 +79,7 @@ def auroc(positive: np.ndarray, scores: np.ndarray) -> float | None:
 
 
 def _class_scores(confusion: np.ndarray, place: int) -> dict[str, Any]:
-    hits, tiles, called = (
-        int(confusion[place, place]),
-        int(confusion[place].sum()),
-        int(confusion[:, place].sum()),
-    )
+    hits, tiles, called = (int(confusion[place, place]), int(confusion[place].sum()), int(confusion[:, place].sum()))
     return {
         "tiles": tiles,
         "recall": hits / tiles if tiles else None,

@@ -9,9 +9,7 @@ from jaxkd.data.tables import write_table
 from jaxkd.data.tiles import Tile
 
 
-def write_predictions(
-    target: Path, tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarray
-) -> None:
+def write_predictions(target: Path, classes: Sequence[str], tiles: Sequence[Tile], probabilities: np.ndarray) -> None:
     rows = (
         [tile.path, tile.label, classes[row.argmax()], *(f"{each:.6f}" for each in row)]
         for tile, row in zip(tiles, probabilities, strict=True)

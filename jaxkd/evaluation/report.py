@@ -18,7 +18,7 @@ from jaxkd.data.views import Views
 from jaxkd.evaluation import plots
 from jaxkd.files import write_text
 from jaxkd.methods import METHODS
-from jaxkd.methods.base import Batch
+from jaxkd.methods.base import Batch, Method
 
 _SAMPLES = 8
 _MISTAKES = 16
@@ -31,37 +31,30 @@ def write_report(
     log_rows: list[dict[str, Any]],
     model: Classifier,
     dataset: Dataset,
+    scored: Sequence[Tile],
     probabilities: np.ndarray,
 ) -> None:
     pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("jaxkd.evaluation", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
+        loader=jinja2.PackageLoader("jaxkd.evaluation", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     pages.filters["percent"] = lambda share: "–" if share is None else f"{100 * share:.1f}"
     page = pages.get_template("report.html").render(
         results=results,
         synthetic=(config.data.path or config.data.public) == "synthetic",
         settings=flatten(config.to_dict()),
-        curves=plots.curves(log_rows, results["phases"]),
+        curves=plots.curves(log_rows, results["phases"]) if log_rows else None,
         reliability=plots.reliability(results["calibration"]["bins"]) if len(probabilities) else None,
-        mistakes=_mistakes(dataset.tiles("test"), model.classes, probabilities),
+        mistakes=_mistakes(scored, model.classes, probabilities),
         samples=_samples(
-            config, model, dataset, any(METHODS[each["method"]].crops for each in results["phases"])
+            config, model, dataset, [METHODS[each["method"]] for each in results["phases"] if each["steps"]]
         ),
         stain=model.preprocessing.stain,
     )
     write_text(target, page)
 
 
-def _mistakes(
-    tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarray
-) -> list[dict[str, Any]]:
-    wrong = [
-        (tile, row)
-        for tile, row in zip(tiles, probabilities, strict=True)
-        if classes[row.argmax()] != tile.label
-    ]
+def _mistakes(tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarray) -> list[dict[str, Any]]:
+    wrong = [(tile, row) for tile, row in zip(tiles, probabilities, strict=True) if classes[row.argmax()] != tile.label]
     return [
         {
             "tile": tile,
@@ -73,27 +66,22 @@ def _mistakes(
     ]
 
 
-def _samples(config: ConfigDict, model: Classifier, dataset: Dataset, crops: bool) -> dict[str, list[str]]:
+def _samples(config: ConfigDict, model: Classifier, dataset: Dataset, methods: list[Method]) -> dict[str, list[str]]:
     """Rows of pictures: a few training tiles, taking the classes in turn, and what training made of them."""
     rows = dataset.rows("train")
     by_class = [rows[dataset.targets[rows] == place] for place in range(len(dataset.classes))]
-    rows = np.array(
-        [each[turn] for turn in range(_SAMPLES) for each in by_class if turn < len(each)][:_SAMPLES]
-    )
+    rows = np.array([each[turn] for turn in range(_SAMPLES) for each in by_class if turn < len(each)][:_SAMPLES])
     tiles, size = dataset.store.take(rows), model.preprocessing.input_size
-    draw = jax.jit(Batch.of, static_argnums=(0, 4))
-    batch = jax.device_get(
-        draw(Views(**config.views), jax.random.key(config.seed), tiles, dataset.targets[rows], size)
-    )
     pictures: dict[str, Any] = {
         "Tile": [conform(dataset.store.tiles[row].pixels(), dataset.store.size) for row in rows]
     }
     if model.preprocessing.stain:
         pictures["Stain normalised"] = tiles
-    pictures["Global view"] = batch.global_view
-    if crops:
-        pictures["Local view"] = batch.local_views[0]
+    if methods:
+        draw = jax.jit(Batch.of, static_argnums=(0, 4))
+        batch = jax.device_get(draw(Views(**config.views), jax.random.key(config.seed), tiles, rows, size))
+        pictures["Global view"] = batch.global_view
+        if any(method.crops for method in methods):
+            pictures["Local view"] = batch.local_views[0]
     labels = [dataset.store.tiles[row].label for row in rows]
-    return {"labels": labels} | {
-        name: [plots.picture(each) for each in row] for name, row in pictures.items()
-    }
+    return {"labels": labels} | {name: [plots.picture(each) for each in row] for name, row in pictures.items()}

@@ -6,12 +6,14 @@ from jaxkd.methods.hybrid import hybrid_blocks, make_adapters
 from jaxkd.methods.kd import distil
 from jaxkd.methods.kdctcnet import local_global
 from jaxkd.methods.smoothing import label_smoothing
+from jaxkd.methods.soft_labels import soft_labels
 from jaxkd.methods.virtual_teacher import virtual_teacher
 
 METHODS = {
     "finetune": Method(finetune),
     "kdctcnet": Method(local_global, crops=True),
     "kd": Method(distil, taught=True),
+    "fewshot": Method(soft_labels, taught=True, memorised=True),
     "label_smoothing": Method(label_smoothing),
     "virtual_teacher": Method(virtual_teacher),
     "hybrid": Method(hybrid_blocks, taught=True, own=make_adapters),

@@ -82,5 +82,6 @@ class Outcome(NamedTuple):
 class Method(NamedTuple):
     loss: Callable[[Models, Batch, Array, Settings], Outcome]
     taught: bool = False  # by a teacher
+    memorised: bool = False  # its batches hold unlabelled tiles too, and the teacher's probabilities as labels
     crops: bool = False  # uses the local views
     own: Callable[[Models, Array], Tree] | None = None  # makes its own parameters

@@ -8,6 +8,4 @@ from jaxkd.methods.losses import correct, cross_entropy
 
 def finetune(models: Models, batch: Batch, key: Array, settings: Settings) -> Outcome:
     logits, stats = models.student.whole(batch.global_view, key)
-    return Outcome(
-        cross_entropy(logits, batch.labels).mean(), stats, {"accuracy": correct(logits, batch.labels)}
-    )
+    return Outcome(cross_entropy(logits, batch.labels).mean(), stats, {"accuracy": correct(logits, batch.labels)})

@@ -30,9 +30,7 @@ def hybrid_blocks(models: Models, batch: Batch, key: Array, settings: Settings) 
                 entering = teacher.inputs(resize(batch.global_view, teacher.size))
             else:
                 entering = _adapt(maps, adapters[f"into{stage}"], theirs[other])
-            lent = _adapt(
-                teacher.apply("stage", other, entering)[0], adapters[f"from{stage}"], ours[stage + 1]
-            )
+            lent = _adapt(teacher.apply("stage", other, entering)[0], adapters[f"from{stage}"], ours[stage + 1])
             own = jnp.where(own_path[stage], own, lent)
         maps = own
     logits, _ = student.apply("head", maps, key=head_key)

@@ -23,17 +23,12 @@ def focal(logits: Array, labels: Array, gamma: ArrayLike) -> Array:
 
 def peaked(labels: Array, classes: int, confidence: ArrayLike) -> Array:
     """`confidence` on the label, and the rest shared evenly among the other classes."""
-    return jnp.where(
-        jax.nn.one_hot(labels, classes, dtype=bool), confidence, (1 - confidence) / (classes - 1)
-    )
+    return jnp.where(jax.nn.one_hot(labels, classes, dtype=bool), confidence, (1 - confidence) / (classes - 1))
 
 
 def softened_divergence(logits: Array, teacher_logits: Array, temperature: ArrayLike) -> Array:
     """T²·KL(teacher ‖ student) at temperature T, summed over the classes."""
-    student, teacher = (
-        jax.nn.log_softmax(logits / temperature),
-        jax.nn.log_softmax(teacher_logits / temperature),
-    )
+    student, teacher = (jax.nn.log_softmax(logits / temperature), jax.nn.log_softmax(teacher_logits / temperature))
     return temperature**2 * jnp.sum(jnp.exp(teacher) * (teacher - student), -1)
 
 

@@ -74,9 +74,7 @@ def _count(tensors: Tensors, prefix: str) -> int:
 
 def _resnet(source: str, tensors: Tensors, config: Mapping[str, Any]) -> Recognised:
     if config.get("downsample_in_bottleneck") or config.get("downsample_in_first_stage"):
-        raise Refusal(
-            f"{source} has its strides elsewhere than the usual ResNet's. Give one of the usual kind."
-        )
+        raise Refusal(f"{source} has its strides elsewhere than the usual ResNet's. Give one of the usual kind.")
     width, per_group, *_ = tensors["layer1.0.conv2.weight"].shape
     options = {
         "depths": [_count(tensors, f"layer{number}.") for number in range(1, 5)],
@@ -88,30 +86,21 @@ def _resnet(source: str, tensors: Tensors, config: Mapping[str, Any]) -> Recogni
 
 
 def _vit(source: str, tensors: Tensors, config: Mapping[str, Any]) -> Recognised:
-    if config.get("hidden_act", "gelu") not in ("gelu", "silu") or "quickgelu" in config.get(
-        "architecture", ""
-    ):
+    if config.get("hidden_act", "gelu") not in ("gelu", "silu") or "quickgelu" in config.get("architecture", ""):
         raise Refusal(f"{source} has another activation than GELU or SwiGLU. Give a ViT with one of those.")
     width, _, patch, _ = tensors["patch_embed.proj.weight"].shape
     depth = _count(tensors, "blocks.")
-    tensors["patch_embed.proj.weight"] = (
-        tensors["patch_embed.proj.weight"].transpose(0, 2, 3, 1).reshape(width, -1)
-    )
+    tensors["patch_embed.proj.weight"] = tensors["patch_embed.proj.weight"].transpose(0, 2, 3, 1).reshape(width, -1)
     # The leading tokens' positions are the same for every image, so they are added in once.
     prefix = np.concatenate([tensors.pop(name)[0] for name in ("cls_token", "reg_token") if name in tensors])
     positions = tensors["pos_embed"][0]
     grid = math.isqrt(len(positions))
     leading = len(positions) - grid**2
-    tensors["prefix"] = prefix.astype(np.float32) + np.pad(
-        positions[:leading], ((0, len(prefix) - leading), (0, 0))
-    )
+    tensors["prefix"] = prefix.astype(np.float32) + np.pad(positions[:leading], ((0, len(prefix) - leading), (0, 0)))
     tensors["pos_embed"] = positions[leading:].reshape(grid, grid, width)
     for block in (f"blocks.{number}." for number in range(depth)):
         for kind in ("weight", "bias"):
-            for whole, parts in (
-                ("attn.qkv", ("attn.q", "attn.k", "attn.v")),
-                ("mlp.fc1", ("mlp.fc1_g", "mlp.fc1_x")),
-            ):
+            for whole, parts in (("attn.qkv", ("attn.q", "attn.k", "attn.v")), ("mlp.fc1", ("mlp.fc1_g", "mlp.fc1_x"))):
                 if f"{block}{parts[0]}.{kind}" in tensors:
                     tensors[f"{block}{whole}.{kind}"] = np.concatenate(
                         [tensors.pop(f"{block}{part}.{kind}") for part in parts]
@@ -138,9 +127,7 @@ def _vit(source: str, tensors: Tensors, config: Mapping[str, Any]) -> Recognised
 def _heads(source: str, width: int, config: Mapping[str, Any]) -> int:
     """The one thing that the tensors do not show."""
     usual = {192: 3, 384: 6, 768: 12, 1024: 16, 1280: 16, 1408: 16, 1536: 24, 1664: 16}
-    heads = (
-        config.get("num_attention_heads") or config.get("model_args", {}).get("num_heads") or usual.get(width)
-    )
+    heads = config.get("num_attention_heads") or config.get("model_args", {}).get("num_heads") or usual.get(width)
     if not heads:
         raise Refusal(
             f'{source} does not say how many heads it has. Put "num_attention_heads" in a config.json beside it.'

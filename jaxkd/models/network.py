@@ -13,6 +13,11 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
+def mean_and_spread(x: Array, axes: tuple[int, ...]) -> list[Array]:
+    mean = x.mean(axes, keepdims=True)
+    return [mean.squeeze(axes), jnp.sqrt(jnp.square(x - mean).mean(axes))]
+
+
 class Network(nn.Module):
     """Takes normalised NHWC images and computes in their dtype; weights and logits are float32.
 
@@ -49,7 +54,7 @@ class Network(nn.Module):
         found = []
         for index in range(self.stages - 1):
             x = self.stage(index, x)
-            found.append(x.mean((1, 2)))
+            found += mean_and_spread(x, (1, 2))
         return found
 
     @nn.nowrap

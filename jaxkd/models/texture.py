@@ -13,14 +13,22 @@ from jaxkd import models
 from jaxkd.data.resize import resize
 from jaxkd.models.network import Network
 
+_SHARPNESS = 1.5
 
-def similarity(xp: Any, points: Any, landmarks: Any) -> Any:
-    """The kernel, between points that are scaled already. `xp` is numpy or jax.numpy."""
-    return xp.exp(2 * points @ landmarks.T - (points**2).sum(1)[:, None] - (landmarks**2).sum(1))
+
+def on_sphere(xp: Any, features: Any, centre: Any, gain: Any) -> Any:
+    """Features as the kernel takes them. `xp` is numpy when the head is solved for, and jax.numpy when it runs."""
+    points = (features - centre) * gain
+    return points / xp.sqrt((points**2).sum(1, keepdims=True) + 1e-12)
+
+
+def kernel(xp: Any, points: Any, landmarks: Any) -> Any:
+    """A Gaussian of the distance, which on the unit sphere needs only the product."""
+    return xp.exp(_SHARPNESS * (points @ landmarks.T - 1))
 
 
 class KernelHead(nn.Module):
-    """Its weights are solved for, not learnt: see jaxkd.fewshot."""
+    """Its weights are solved for, not learnt: see jaxkd.fewshot.head."""
 
     classes: int
     landmarks: int
@@ -31,8 +39,8 @@ class KernelHead(nn.Module):
             return self.param(name, nn.initializers.zeros, shape)
 
         width = features.shape[-1]
-        points = (features - weight("centre", width)) * weight("gain", width)
-        near = similarity(jnp, points, weight("landmarks", self.landmarks, width))
+        points = on_sphere(jnp, features, weight("centre", width), weight("gain", width))
+        near = kernel(jnp, points, weight("landmarks", self.landmarks, width))
         return near @ weight("votes", self.landmarks, self.classes)
 
 
@@ -53,19 +61,21 @@ class Texture(Network):
         return pixels  # each backbone has its own normalisation
 
     @nn.compact
-    @jax.default_matmul_precision("float32")
-    def texture(self, x: Array) -> list[Array]:
+    def blocks(self, x: Array) -> list[list[Array]]:
+        """Each backbone's vectors."""
         found = []
         for number, each in enumerate(self.backbones):
             network = models.build(each["architecture"], 0, name=f"backbone{number}", **each["options"])
-            pixels = resize(x, network.texture_size((x.shape[1], x.shape[2])))
-            found += network.texture(network.normalise(pixels, jnp.float32))
-        return [jnp.sign(block) * jnp.sqrt(jnp.abs(block)) for block in found]
+            with jax.default_matmul_precision("float32"):
+                pixels = resize(x, network.texture_size((x.shape[1], x.shape[2])))
+                found.append(network.texture(network.normalise(pixels, jnp.float32)))
+        return found
 
     def stage(self, index: int, x: Array, train: bool = False) -> Array:
-        return jnp.concatenate(self.texture(x), -1)
+        features = jnp.concatenate(jax.tree.leaves(self.blocks(x)), -1)
+        return jnp.sign(features) * jnp.sqrt(jnp.abs(features))
 
     @nn.compact
-    @jax.default_matmul_precision("float32")
     def head(self, maps: Array, train: bool = False) -> Array:
-        return KernelHead(self.classes, self.landmarks, name=self.head_name)(maps)
+        with jax.default_matmul_precision("float32"):
+            return KernelHead(self.classes, self.landmarks, name=self.head_name)(maps)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxkd.models.convolution import computed_once
-from jaxkd.models.network import Network
+from jaxkd.models.network import Network, mean_and_spread
 
 
 def _cubic_matrix(source: int, target: int, antialias: bool) -> np.ndarray:
@@ -42,9 +42,7 @@ class Block(nn.Module):
             gain = self.param(name, nn.initializers.ones, (width,)).astype(x.dtype)
             return computed_once(x + (y * gain).reshape(x.shape))
 
-        mixed = computed_once(
-            dense("attn.qkv", 3 * width, norm("norm1")).reshape(batch, tokens, 3, self.heads, -1)
-        )
+        mixed = computed_once(dense("attn.qkv", 3 * width, norm("norm1")).reshape(batch, tokens, 3, self.heads, -1))
         query, key, value = (computed_once(mixed[:, :, part].swapaxes(1, 2)) for part in range(3))
         affinity = (query @ key.mT).astype(jnp.float32) * (width // self.heads) ** -0.5
         heard = computed_once((nn.softmax(affinity).astype(x.dtype) @ value).swapaxes(1, 2))
@@ -111,7 +109,7 @@ class ViT(Network):
         for index in range(self.stages):
             x = self.stage(index, x)
             tokens = self.norm(x)
-            found += [tokens[:, 0], tokens[:, 1 + self.registers :].mean(1)]
+            found += [tokens[:, 0], *mean_and_spread(tokens[:, 1 + self.registers :], (1,))]
         return found
 
     @nn.nowrap

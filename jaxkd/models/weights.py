@@ -1,6 +1,7 @@
 """Starting weights: ported by name from safetensors, or random when that is asked for."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -24,9 +25,9 @@ _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "
 EXAMPLE = jax.ShapeDtypeStruct((1, 32, 32, 3), jnp.float32)
 
 
-def shapes(network: Network) -> Tree:
+def shapes(network: Network, method: str = "__call__") -> Tree:
     with portable():  # quicker to trace
-        return jax.eval_shape(network.init, jax.random.key(0), EXAMPLE)
+        return jax.eval_shape(functools.partial(network.init, method=method), jax.random.key(0), EXAMPLE)
 
 
 def digest(variables: Tree) -> str:
@@ -36,9 +37,7 @@ def digest(variables: Tree) -> str:
     return hashed.hexdigest()
 
 
-def starting_weights(
-    name: str, classes: int, source: str, seed: int, key: str
-) -> tuple[dict[str, Any], Tree]:
+def starting_weights(name: str, classes: int, source: str, seed: int, key: str) -> tuple[dict[str, Any], Tree]:
     """An architecture's options and variables. `source`, the value of `key`, is as for `fetch`, or random."""
     if source == "random":
         with portable():
@@ -46,11 +45,13 @@ def starting_weights(
             random_key = jax.random.key(seed, impl="rbg")
             variables = jax.jit(models.build(name, classes).init)(random_key, jnp.zeros(EXAMPLE.shape))
         return {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}, variables
-    options, tensors = fetch(name, source, key)[1:]
-    network = models.build(name, classes, **options)
-    return options, port(
-        shapes(network), tensors, f"{source} ({key}) does not hold {name}", {network.head_name}
-    )
+    found = fetch(name, source, key)
+    return found.options, with_new_head(found, classes, f"{source} ({key}) does not hold {name}")
+
+
+def with_new_head(found: layouts.Recognised, classes: int, fault: str) -> Tree:
+    network = models.build(found.architecture, classes, **found.options)
+    return port(shapes(network), found.tensors, fault, {network.head_name})
 
 
 def fetch(name: str | None, source: str, key: str) -> layouts.Recognised:
@@ -81,9 +82,7 @@ def _locate(source: str, key: str) -> tuple[Path, dict[str, Any]]:
         path /= "model.safetensors"
     if not path.is_file():
         if source.count("/") != 1 or source.startswith(("/", ".", "~")) or path.suffix == ".safetensors":
-            raise Refusal(
-                f"{key}: there is no file {path}. Give a .safetensors file or a name such as timm/NAME."
-            )
+            raise Refusal(f"{key}: there is no file {path}. Give a .safetensors file or a name such as timm/NAME.")
         path = download.from_hub(source, "model.safetensors", f"set {key} to the file")
         if not any(source == each.pretrained for each in models.ARCHITECTURES.values()):
             mend = f"set {key} to a folder with it and the weights"
@@ -102,9 +101,7 @@ def read(path: Path) -> dict[str, np.ndarray]:
     try:
         return safetensors.numpy.load_file(path)
     except safetensors.SafetensorError as error:
-        raise Refusal(
-            f"{path} is damaged or is not a safetensors file ({error}). Supply a whole one."
-        ) from None
+        raise Refusal(f"{path} is damaged or is not a safetensors file ({error}). Supply a whole one.") from None
 
 
 def torch_name(path: tuple[str, ...]) -> str:

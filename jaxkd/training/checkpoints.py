@@ -46,9 +46,7 @@ class Checkpoints:
                 arrays = reader.restore(path, args=ocp.args.StandardRestore(_by_name(like)))
         except (OSError, ValueError) as error:
             cause = " ".join(str(error).split())[:200]
-            raise Refusal(
-                f"The checkpoint {path} is damaged ({cause}). Delete it to redo its phase."
-            ) from None
+            raise Refusal(f"The checkpoint {path} is damaged ({cause}). Delete it to redo its phase.") from None
         return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in _by_name(like)])
 
     def _keep_only(self, done: int) -> None:

@@ -46,7 +46,5 @@ class PhaseLog:
 
     def _show(self, row: Row) -> None:
         for name in sorted(row.keys() - {"phase", "step", "time"}):
-            self.board.write_event(
-                Event(wall_time=row["time"], step=row["step"], summary=scalar(name, row[name]))
-            )
+            self.board.write_event(Event(wall_time=row["time"], step=row["step"], summary=scalar(name, row[name])))
         self.board.flush()

@@ -13,6 +13,7 @@ from jaxkd.classifier import Classifier
 from jaxkd.data.batches import training_batches
 from jaxkd.data.dataset import Dataset
 from jaxkd.errors import Refusal
+from jaxkd.fewshot.features import probabilities_of
 from jaxkd.training import signals
 from jaxkd.training.checkpoints import Checkpoints
 from jaxkd.training.logs import PhaseLog
@@ -27,17 +28,20 @@ def run_steps(
     phase: Phase, student: Classifier, teacher: Classifier | None, dataset: Dataset, workdir: Path
 ) -> Classifier:
     """`student` after the phase. The optimiser and its schedule start afresh."""
-    config, train, rows = phase.config, phase.config.train, dataset.rows("train")
-    recipe = Recipe.of(config, phase.method, student, teacher)
+    config, train = phase.config, phase.config.train
+    parts, targets = _lesson(phase, teacher, dataset)
+    tiles_per_class = dataset.counts["train"] / len(dataset.classes)
+    watching = None if phase.method.memorised else teacher  # the teacher that runs inside the step
+    recipe = Recipe.of(config, phase.method, student, watching)
     key = jax.random.fold_in(jax.random.key(config.seed), phase.number)
-    frozen = jax.device_put(teacher.variables) if teacher else None
+    frozen = jax.device_put(watching.variables) if watching else None
     state = initial_state(recipe, student.variables, frozen, key)
     checkpoints = Checkpoints(workdir / "checkpoints" / f"phase{phase.number}")
     if start := checkpoints.latest():
         log.info("Resuming at step %d.", start)
         state = checkpoints.restore(state)
     steps = range(start, train.steps)
-    batches = training_batches(dataset.store, rows, train.batch_size, (config.seed, phase.number), steps)
+    batches = training_batches(dataset.store, parts, (config.seed, phase.number), steps)
     window: list[dict[str, jax.Array]] = []  # the measurements since the last line of the log
     shown: dict[str, float] = {}
 
@@ -55,11 +59,9 @@ def run_steps(
         signals.deferred() as stop,
     ):
         for step, (batch_rows, tiles) in zip(steps, batches, strict=True):
-            settings = settings_at(config, step, len(rows) / len(dataset.classes))
-            labels, done = dataset.targets[batch_rows], step + 1
-            state, measured = compiled_step(recipe, tiles.shape)(
-                state, frozen, tiles, labels, key, step, settings
-            )
+            settings = settings_at(config, step, tiles_per_class)
+            labels, done = targets[batch_rows], step + 1
+            state, measured = compiled_step(recipe, tiles.shape)(state, frozen, tiles, labels, key, step, settings)
             # Waiting for the step before keeps an accelerator busy, and the host near enough to stop soon.
             jax.block_until_ready(window[-1:])
             window.append(measured)
@@ -71,22 +73,32 @@ def run_steps(
                     raise diverged(done)
                 if saving and not stop and len(dataset.rows("validation")):
                     shown["validation_accuracy"] = _validate(_with_state(student, state), dataset)
-                metrics.write(
-                    done, shown | {"learning_rate": float(settings["learning_rate"]), "time": time.time()}
-                )
+                metrics.write(done, shown | {"learning_rate": float(settings["learning_rate"]), "time": time.time()})
             if saving:
                 if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
                     raise diverged(done)
                 checkpoints.save(done, state)
                 if stop:
-                    raise signals.Interrupted(
-                        f"Saved at step {done}. Run the same command to go on.", stop[0]
-                    )
+                    raise signals.Interrupted(f"Saved at step {done}. Run the same command to go on.", stop[0])
             progress.show(done, shown)
-    seen = student.learnt_from.union(
-        dataset.store.digests[rows].tolist(), teacher.learnt_from if teacher else ()
-    )
+    rows = np.concatenate([each for each, _ in parts])
+    seen = student.learnt_from.union(dataset.store.digests[rows].tolist(), teacher.learnt_from if teacher else ())
     return dataclasses.replace(_with_state(student, state), learnt_from=seen)
+
+
+def _lesson(
+    phase: Phase, teacher: Classifier | None, dataset: Dataset
+) -> tuple[list[tuple[np.ndarray, int]], np.ndarray]:
+    """The rows that a batch is drawn from, with how many of each; and every row's target."""
+    train, labelled, pool = phase.config.train, dataset.rows("train"), dataset.rows("unlabelled")
+    if not (phase.method.memorised and teacher):
+        return [(labelled, train.batch_size)], dataset.targets
+    from_pool = round(train.unlabelled_share * train.batch_size) if len(pool) else 0
+    parts = [(rows, size) for rows, size in ((labelled, train.batch_size - from_pool), (pool, from_pool)) if size]
+    targets = np.zeros((len(dataset.sides), len(dataset.classes)), np.float32)
+    for rows, _ in parts:
+        targets[rows] = probabilities_of(teacher, dataset.store, rows)
+    return parts, targets
 
 
 def _with_state(student: Classifier, state: State) -> Classifier:
@@ -96,5 +108,5 @@ def _with_state(student: Classifier, state: State) -> Classifier:
 
 def _validate(model: Classifier, dataset: Dataset) -> float:
     rows = dataset.rows("validation")
-    predicted = model.probabilities(dataset.store.batches(rows, model.batch_size)).argmax(1)
+    predicted = probabilities_of(model, dataset.store, rows).argmax(1)
     return float(np.mean(predicted == dataset.targets[rows]))

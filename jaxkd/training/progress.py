@@ -17,19 +17,17 @@ class Progress:
         self.said = 0.0
 
     def show(self, done: int, values: dict[str, float]) -> None:
-        text = ", ".join(f"{name} {values[name]:.3f}" for name in ("loss", "accuracy") if name in values)
+        text = "".join(f"{name} {values[name]:.3f}, " for name in ("loss", "accuracy") if name in values)
         now = time.monotonic()
         if not self.bar.disable:
-            self.bar.set_postfix_str(text, refresh=False)
+            self.bar.set_postfix_str(text.rstrip(", "), refresh=False)
             self.bar.update(done - self.bar.n)
         elif not self.first:
             self.first = done, now
         elif now - self.said > _SECONDS_BETWEEN_LINES or done == self.steps:
             self.said, each = now, (now - self.first[1]) / (done - self.first[0])
             left = tqdm.format_interval(each * (self.steps - done))
-            log.info(
-                "%s: step %d/%d, %s, %.2f s/step, ETA %s", self.title, done, self.steps, text, each, left
-            )
+            log.info("%s: step %d/%d, %s%.2f s/step, ETA %s", self.title, done, self.steps, text, each, left)
 
     def close(self) -> None:
         self.bar.close()

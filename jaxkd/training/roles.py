@@ -14,8 +14,9 @@ from jaxkd.data.sources import file_tile
 from jaxkd.data.stain import Stain
 from jaxkd.data.store import Store
 from jaxkd.errors import Refusal, some
+from jaxkd.fewshot.features import assemble
 from jaxkd.models.weights import starting_weights
-from jaxkd.training.phases import MODEL, TEACHER, Phase, saved_teacher
+from jaxkd.training.phases import MODEL, TEACHER, Phase, pool_size, saved_teacher
 
 _STAIN_SAMPLE = 2000  # tiles that the target is chosen among
 
@@ -28,24 +29,29 @@ def cast(config: ConfigDict, phases: list[Phase]) -> tuple[dict[str, Classifier]
     sides = {role: config[role].input_size or config.model.input_size for role in roles}
     for role in roles - {TEACHER if saved else ""}:
         models.build(config[role].name, 2)  # a wrong name is refused before any tile is read
+    if saved and saved.architecture == "texture" and config.method == "bilateral":
+        raise Refusal("A texture model is solved for, and cannot take turns. Set method=fewshot.")
     if saved:
         sides[TEACHER] = max(saved.preprocessing.input_size)
     # Local crops are enlarged, so for them a large photo keeps more detail than its global view needs.
     detail = 2 if any(phase.method.crops for phase in phases) else 1
-    dataset = load_dataset(config, detail * max(sides.values()), saved.learnt_from if saved else frozenset())
+    dataset = load_dataset(
+        config, detail * max(sides.values()), saved.learnt_from if saved else frozenset(), pool_size(phases)
+    )
     stain = _teachers_stain(saved, config, dataset) if saved else _fitted_stain(config, dataset)
 
     def fresh(role: str) -> Classifier:
         name = config[role].name
         seed = 2 * config.seed + (role == TEACHER)
-        options, variables = starting_weights(
-            name, len(dataset.classes), config[role].weights, seed, f"{role}.weights"
-        )
-        options["dropout"] = config.model.dropout
+        if name == "texture":
+            options, variables = assemble(config.texture.backbones)
+        else:
+            options, variables = starting_weights(
+                name, len(dataset.classes), config[role].weights, seed, f"{role}.weights"
+            )
+            options["dropout"] = config.model.dropout
         preprocessing = Preprocessing(dataset.store.size, scaled(dataset.tile_size, sides[role]), stain)
-        return Classifier(
-            name, options, dataset.classes, dataset.tile_size, dataset.mpp, preprocessing, variables
-        )
+        return Classifier(name, options, dataset.classes, dataset.tile_size, dataset.mpp, preprocessing, variables)
 
     cast = {role: fresh(role) for role in sorted(roles) if role == MODEL or not saved}
     if saved:
@@ -54,10 +60,10 @@ def cast(config: ConfigDict, phases: list[Phase]) -> tuple[dict[str, Classifier]
             raise Refusal(f"The teacher {folder} and the tiles differ in the classes {odd}. Name them alike.")
         preprocessing = Preprocessing(dataset.store.size, scaled(dataset.tile_size, sides[TEACHER]), stain)
         cast[TEACHER] = dataclasses.replace(saved, preprocessing=preprocessing, tile_size=dataset.tile_size)
-    if config.method == "hybrid" and not all("batch_stats" in each.variables for each in cast.values()):
-        raise Refusal(
-            "Hybrid blocks join convolutional networks only. Set method=kd, or choose two of those."
-        )
+    if config.method == "hybrid" and not all(
+        "batch_stats" in each.variables and each.architecture != "texture" for each in cast.values()
+    ):
+        raise Refusal("Hybrid blocks join convolutional networks only. Set method=kd, or choose two of those.")
     return cast, dataset
 
 
@@ -75,8 +81,7 @@ def _fitted_stain(config: ConfigDict, dataset: Dataset) -> Stain | None:
     if config.data.stain_target:
         path = Path(config.data.stain_target).expanduser()
         return Stain.fit(
-            config.data.stain,
-            [Store([file_tile(path, path.name)], dataset.store.size, 0).take(np.zeros(1, int))],
+            config.data.stain, [Store([file_tile(path, path.name)], dataset.store.size, 0).take(np.zeros(1, int))]
         )
     rows = dataset.rows("train")
     return Stain.fit(config.data.stain, dataset.store.batches(rows[:: 1 + len(rows) // _STAIN_SAMPLE], 16))

@@ -42,9 +42,7 @@ class Recipe:
     nesterov: bool
 
     @classmethod
-    def of(
-        cls, config: ConfigDict, method: Method, student: Classifier, teacher: Classifier | None
-    ) -> "Recipe":
+    def of(cls, config: ConfigDict, method: Method, student: Classifier, teacher: Classifier | None) -> "Recipe":
         return cls(
             method,
             (student.network, student.preprocessing.input_size),
@@ -56,9 +54,7 @@ class Recipe:
         )
 
     def models(self, params: Tree, stats: Tree, teacher: Tree | None) -> Models:
-        student = Bound(
-            *self.student, self.dtype, {"params": params["network"], "batch_stats": stats}, train=True
-        )
+        student = Bound(*self.student, self.dtype, {"params": params["network"], "batch_stats": stats}, train=True)
         frozen = Bound(*self.teacher, self.dtype, teacher, train=False) if self.teacher and teacher else None
         return Models(student, frozen, params.get("own", {}))
 
@@ -81,12 +77,8 @@ def initial_state(recipe: Recipe, student: Tree, teacher: Tree | None, key: Arra
     params, stats = {"network": student["params"]}, student.get("batch_stats", {})
     if recipe.method.own:
         params["own"] = recipe.method.own(recipe.models(params, stats, teacher), key)
-    optimizer = make_optimizer(
-        recipe.optimizer, recipe.nesterov, collections.defaultdict(lambda: jnp.zeros(()))
-    )
-    zeros = jax.tree.map(
-        lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(optimizer.init, params)
-    )
+    optimizer = make_optimizer(recipe.optimizer, recipe.nesterov, collections.defaultdict(lambda: jnp.zeros(())))
+    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(optimizer.init, params))
     # Copies, because the step overwrites the state's buffers.
     return jax.device_put(jax.tree.map(np.array, State(params, stats, zeros)), jax.local_devices()[0])
 
@@ -126,26 +118,20 @@ def train_step(
 ) -> tuple[State, dict[str, Array]]:
     views_key, method_key = jax.random.split(jax.random.fold_in(key, number))
     # Each model resizes this view for itself, so it is never enlarged here: that would make two resizes.
-    size = min(
-        max(each[1] for each in (recipe.student, recipe.teacher) if each), (tiles.shape[1], tiles.shape[2])
-    )
+    size = min(max(each[1] for each in (recipe.student, recipe.teacher) if each), (tiles.shape[1], tiles.shape[2]))
     batch = Batch.of(recipe.views, views_key, tiles, labels, size)
     return update(recipe, state, teacher, batch, method_key, settings)
 
 
 @functools.lru_cache(maxsize=16)
-def compiled_step(
-    recipe: Recipe, tiles_shape: tuple[int, ...]
-) -> Callable[..., tuple[State, dict[str, Array]]]:
+def compiled_step(recipe: Recipe, tiles_shape: tuple[int, ...]) -> Callable[..., tuple[State, dict[str, Array]]]:
     """`train_step` for a recipe, compiled at its first call however many phases use it. It consumes the state."""
     program, workspace = None, 0
 
     def run(*arguments: Any) -> tuple[State, dict[str, Array]]:
         nonlocal program, workspace
         if program is None:
-            step = jax.jit(
-                train_step, static_argnums=0, donate_argnums=1, compiler_options=compiler_options()
-            )
+            step = jax.jit(train_step, static_argnums=0, donate_argnums=1, compiler_options=compiler_options())
             program = step.lower(recipe, *arguments).compile()
             if jax.default_backend() == "cpu":
                 workspace = program.memory_analysis().temp_size_in_bytes  # type: ignore[union-attr]

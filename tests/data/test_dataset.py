@@ -24,9 +24,7 @@ def test_unreadable_tiles_are_all_listed(tiles):
     (tiles / "fat" / "empty.png").touch()
     whole = next((tiles / "tumour").iterdir()).read_bytes()
     (tiles / "tumour" / "cut.png").write_bytes(whole[: len(whole) // 2])
-    with pytest.raises(
-        Refusal, match=r"2 unreadable.*empty.png \(the file is empty\).*cut.png \(it is cut short"
-    ):
+    with pytest.raises(Refusal, match=r"2 unreadable.*empty.png \(the file is empty\).*cut.png \(it is cut short"):
         dataset(tiles)
 
 
@@ -99,16 +97,12 @@ def test_lists_that_leak_or_are_unclear_are_refused(tiles, tmp_path):
 
 
 def test_groups_of_one_list_or_of_a_teachers_tiles_stay_off_the_other_side(tiles, tmp_path):
-    data = dataset(
-        tiles, data__group_by=r"slide\d", data__test_list=write_list(tmp_path / "a.txt", ["slide0_0_0.png"])
-    )
+    data = dataset(tiles, data__group_by=r"slide\d", data__test_list=write_list(tmp_path / "a.txt", ["slide0_0_0.png"]))
     assert {tile.group for tile in data.tiles("train")} == {"slide1", "slide2", "slide3"}
     grouped = config(tiles, data__group_by=r"slide\d")
     data = load_dataset(grouped, 64)
     seen = data.rows("test")[0]
-    groups = {
-        tile.group for tile in load_dataset(grouped, 64, frozenset([data.store.digests[seen]])).tiles("test")
-    }
+    groups = {tile.group for tile in load_dataset(grouped, 64, frozenset([data.store.digests[seen]])).tiles("test")}
     assert len(groups) == 1 and data.store.tiles[seen].group not in groups
 
 
@@ -125,9 +119,7 @@ def test_400_large_photos_are_read_in_bounded_memory(tmp_path):
     store = Store(find_tiles(write_list(tmp_path / "photos.csv", ["path,label", *rows])), (96, 128), 1e9)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (
-        store.resident.shape == (400, 96, 128, 3) and peak < 30e6 + 60e6 * WORKERS
-    )  # 3.8 GB if all were kept
+    assert store.resident.shape == (400, 96, 128, 3) and peak < 30e6 + 60e6 * WORKERS  # 3.8 GB if all were kept
 
 
 def test_one_test_half_serves_every_draw(tiles):

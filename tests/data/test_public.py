@@ -71,9 +71,7 @@ def publish(server, monkeypatch, name, members):
         ("bach", "BACH/Photos", ["Benign", "InSitu"], ["BACH/WSI/A01.svs", "BACH/WSI/thumbnails/A01.png"]),
     ],
 )
-def test_a_public_set_is_fetched_once_and_read_through_tfds(
-    server, monkeypatch, name, wrapper, classes, unwanted
-):
+def test_a_public_set_is_fetched_once_and_read_through_tfds(server, monkeypatch, name, wrapper, classes, unwanted):
     names = [f"{label}/{number}.tif" for label in classes for number in range(3)]
     publish(server, monkeypatch, name, [*(f"{wrapper}/{each}" for each in names), *unwanted])
     for _ in range(2):

@@ -19,12 +19,7 @@ def contents(source):
 
 def test_litter_is_ignored_in_folders_and_zips(tiles, tmp_path):
     clean = contents(tiles)
-    for name in (
-        ".ipynb_checkpoints/a.png",
-        "fat/.ipynb_checkpoints/a.png",
-        "fat/._x.png",
-        "__MACOSX/fat/a.png",
-    ):
+    for name in (".ipynb_checkpoints/a.png", "fat/.ipynb_checkpoints/a.png", "fat/._x.png", "__MACOSX/fat/a.png"):
         save(tiles / name, image(0))
     for name in (".DS_Store", "fat/Thumbs.db", "notes.txt"):
         (tiles / name).write_text("litter")
@@ -44,10 +39,7 @@ def test_a_zip_with_a_preview_and_names_from_macos_or_windows(tmp_path):
         for name in ("preview.png", "all/nXXcrose/a.png", "all/Ypi/a.png"):
             archive.write(picture, name)
     content = (
-        (tmp_path / "tiles.zip")
-        .read_bytes()
-        .replace(b"nXX", "né".encode())
-        .replace(b"Ypi", "épi".encode("cp437"))
+        (tmp_path / "tiles.zip").read_bytes().replace(b"nXX", "né".encode()).replace(b"Ypi", "épi".encode("cp437"))
     )
     (tmp_path / "tiles.zip").write_bytes(content)
     assert [tile.label for tile in find_tiles(tmp_path / "tiles.zip")] == ["nécrose", "épi"]
@@ -57,17 +49,12 @@ def test_groups_are_not_found_in_the_folders_above_the_data(tmp_path):
     paths = [save(tmp_path / "slide2024" / name, image(0)) for name in ("a/slide1.png", "b/Slide2.png")]
     (tmp_path / "list.txt").write_text("\n".join(map(str, paths)))
     for source in ("list.txt", "slide2024"):
-        with pytest.raises(Refusal, match="finds nothing in .*Slide2"):
+        with pytest.raises(Refusal, match=r"finds nothing in .*Slide2"):
             with_groups(find_tiles(tmp_path / source), r"slide\d+")
 
 
 def test_any_suffix_script_or_depth(tmp_path):
-    names = [
-        "a b/x.TIF",
-        "a b/deep/er/y.jpeg",
-        "間質/z z.webp",
-        unicodedata.normalize("NFD", "nécrose/é.bmp"),
-    ]
+    names = ["a b/x.TIF", "a b/deep/er/y.jpeg", "間質/z z.webp", unicodedata.normalize("NFD", "nécrose/é.bmp")]
     for name in names:
         save(tmp_path / name, image(0))
     found = find_tiles(tmp_path)

@@ -19,11 +19,7 @@ def stained(stains, seed=0, strength=1.0):
     """Pixels hold one stain, the other, both or neither, with sensor noise."""
     random = np.random.default_rng(seed)
     amounts = random.gamma(4, 0.2 * strength, (96, 96, 2)) * (random.random((96, 96, 2)) < [0.5, 0.7])
-    return (
-        np.clip(255 * np.exp(-amounts @ stains) + random.normal(0, 1, (96, 96, 3)), 0, 255)
-        .round()
-        .astype(np.uint8)
-    )
+    return np.clip(255 * np.exp(-amounts @ stains) + random.normal(0, 1, (96, 96, 3)), 0, 255).round().astype(np.uint8)
 
 
 def degrees(found, truth):
@@ -33,8 +29,7 @@ def degrees(found, truth):
 @pytest.mark.parametrize(("method", "within"), [("vahadane", 3), ("macenko", 5)])
 def test_known_stain_vectors_are_recovered(method, within):
     errors = [
-        degrees(stain.estimate(stained(known_stains(seed), seed), method), known_stains(seed))
-        for seed in range(20)
+        degrees(stain.estimate(stained(known_stains(seed), seed), method), known_stains(seed)) for seed in range(20)
     ]
     print(method, "largest error in degrees", np.max(errors))
     assert np.max(errors) < within
@@ -42,11 +37,7 @@ def test_known_stain_vectors_are_recovered(method, within):
 
 def test_the_sparse_code_is_scikit_learns_lasso():
     stains, densities = known_stains(0), np.random.default_rng(0).uniform(0, 1.5, (200, 3)) ** 2
-    expected = (
-        Lasso(stain.SPARSITY / 3, fit_intercept=False, positive=True, tol=1e-12)
-        .fit(stains.T, densities.T)
-        .coef_
-    )
+    expected = Lasso(stain.SPARSITY / 3, fit_intercept=False, positive=True, tol=1e-12).fit(stains.T, densities.T).coef_
     np.testing.assert_allclose(stain._sparse_code(densities, stains).T, expected, atol=1e-4)
 
 

@@ -67,8 +67,6 @@ def test_rotation_and_zoom_match_scipy():
 
 
 def test_intensity_shifts_a_whole_tile_within_its_bounds():
-    shifted = dataclasses.replace(VIEWS, intensity=0.1).whole(
-        KEY, np.full((200, 4, 4, 3), 100, np.uint8), (4, 4)
-    )
+    shifted = dataclasses.replace(VIEWS, intensity=0.1).whole(KEY, np.full((200, 4, 4, 3), 100, np.uint8), (4, 4))
     assert not np.ptp(shifted, (1, 2, 3)).any()
     np.testing.assert_allclose([shifted.min(), shifted.max()], [74.5, 125.5], atol=2)

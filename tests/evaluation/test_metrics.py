@@ -44,12 +44,7 @@ def test_scores_match_scikit_learn(seed):
 def test_classes_match_by_name_when_the_test_set_lacks_one_and_adds_one():
     found = metrics.score(tiles(["c", "c", "b", "a0"]), ["a", "b", "c"], np.eye(3)[[2, 1, 1, 0]])
     assert found["accuracy"] == 0.5 and found["balanced_accuracy"] == 0.5
-    assert {name: each["recall"] for name, each in found["per_class"].items()} == {
-        "a": None,
-        "b": 1,
-        "c": 0.5,
-        "a0": 0,
-    }
+    assert {name: each["recall"] for name, each in found["per_class"].items()} == {"a": None, "b": 1, "c": 0.5, "a0": 0}
 
 
 def test_the_interval_over_slides_covers_the_truth_where_the_one_over_tiles_does_not():
@@ -57,8 +52,6 @@ def test_the_interval_over_slides_covers_the_truth_where_the_one_over_tiles_does
     draws = [random.random(800) < random.beta(8, 2, 8)[groups] for _ in range(400)]
 
     def coverage(groups):
-        return np.mean(
-            [low <= 0.8 <= high for low, high in (metrics.interval(right, groups) for right in draws)]
-        )
+        return np.mean([low <= 0.8 <= high for low, high in (metrics.interval(right, groups) for right in draws)])
 
     assert 0.9 < coverage(groups) < 0.99 and coverage(None) < 0.6

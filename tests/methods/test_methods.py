@@ -54,9 +54,7 @@ def test_finetune_and_label_smoothing(pair):
     student = logits(pair.student, BATCH.global_view)
     assert loss("finetune", pair) == pytest.approx(entropy(student), 1e-4)
     targets = np.where(np.eye(5)[LABELS], 0.9, 0.1 / 4)
-    assert loss("label_smoothing", pair) == pytest.approx(
-        -(targets * log_softmax(student, 1)).sum() / 8, 1e-4
-    )
+    assert loss("label_smoothing", pair) == pytest.approx(-(targets * log_softmax(student, 1)).sum() / 8, 1e-4)
 
 
 def test_distillation_from_a_real_and_a_virtual_teacher(pair):
@@ -69,9 +67,7 @@ def test_distillation_from_a_real_and_a_virtual_teacher(pair):
 @pytest.mark.parametrize(("tiles_per_class", "gamma"), [(20, 2), (21, 0)])
 def test_kdctcnet_with_three_crops(pair, tiles_per_class, gamma):
     whole = logits(pair.student, BATCH.global_view)
-    agreed = np.array(
-        [softmax(logits(pair.student, view), 1)[range(8), whole.argmax(1)] for view in BATCH.local_views]
-    )
+    agreed = np.array([softmax(logits(pair.student, view), 1)[range(8), whole.argmax(1)] for view in BATCH.local_views])
     expected = entropy(whole) / 2 + 0.1 / 2 * np.mean(-((1 - agreed) ** gamma) * np.log(agreed))
     assert loss("kdctcnet", pair, **settings_at(load_config("demo"), 0, tiles_per_class)) == pytest.approx(
         expected, 1e-4
@@ -87,18 +83,14 @@ def test_focal_loss_has_a_finite_gradient_at_a_logit_of_30(gamma):
 def test_hybrid_blocks_go_from_the_teachers_stages_to_the_students(pair):
     adapters = METHODS["hybrid"].own(pair, KEY)
     student, teacher, _ = pair = pair._replace(own=adapters)
-    assert loss("hybrid", pair, progress=1.0) == pytest.approx(
-        entropy(logits(student, BATCH.global_view)), 1e-4
-    )
+    assert loss("hybrid", pair, progress=1.0) == pytest.approx(entropy(logits(student, BATCH.global_view)), 1e-4)
     maps = teacher.network.apply(teacher.variables, teacher.inputs(BATCH.global_view), method="features")
     head = student.variables["params"]["fc"]
     lent = np.asarray(maps.mean((1, 2)) @ adapters["from0"] @ head["kernel"] + head["bias"], float)
     assert loss("hybrid", pair, hybrid_start=0.0) == pytest.approx(entropy(lent), 1e-4)
 
 
-@pytest.mark.parametrize(
-    "names", [("mobilenet_v3_small", "resnext29_8x64d"), ("resnext29_8x64d", "resnet18")]
-)
+@pytest.mark.parametrize("names", [("mobilenet_v3_small", "resnext29_8x64d"), ("resnext29_8x64d", "resnet18")])
 def test_hybrid_blocks_join_unlike_networks(names):
     def shaped(student, teacher):
         bounds = (
@@ -110,6 +102,4 @@ def test_hybrid_blocks_join_unlike_networks(names):
 
     networks = [models.build(name, cases.CLASSES) for name in names]
     outcome = jax.eval_shape(shaped, *map(weights.shapes, networks))
-    assert outcome.loss.dtype == jnp.float32 and outcome.measured["student_stages"].shape == (
-        networks[0].stages,
-    )
+    assert outcome.loss.dtype == jnp.float32 and outcome.measured["student_stages"].shape == (networks[0].stages,)

@@ -25,9 +25,7 @@ jit = functools.partial(jax.jit, compiler_options=compiler_options())
 )
 def test_logits_match_timm_at_even_and_odd_sizes(name):
     network = models.build(name, 1000)
-    tensors = (
-        porting.pretrained_tensors(name) if name in cases.PRETRAINED else porting.seeded_tensors(network)
-    )
+    tensors = porting.pretrained_tensors(name) if name in cases.PRETRAINED else porting.seeded_tensors(network)
     variables = weights.port(weights.shapes(network), tensors, name)
     for size, expected in zip(cases.SIZES, EXPECTED[f"logits/{name}"], strict=True):
         logits = jit(network.apply)(variables, network.normalise(cases.pixels("logits", 1, *size), "float32"))
@@ -39,16 +37,10 @@ def test_logits_match_timm_at_even_and_odd_sizes(name):
 @pytest.mark.parametrize(("name", "crops"), cases.STEPS.items())
 def test_a_whole_step_matches_pytorch(name, crops):
     network = models.build(name, cases.CLASSES)
-    head = {
-        key: each
-        for key, each in porting.seeded_tensors(network).items()
-        if key.startswith(network.head_name)
-    }
+    head = {key: each for key, each in porting.seeded_tensors(network).items() if key.startswith(network.head_name)}
     variables = weights.port(weights.shapes(network), porting.pretrained_tensors(name) | head, name)
     config = load_config("kather16")
-    recipe = step.Recipe(
-        METHODS["kdctcnet"], (network, (96, 96)), None, Views(**config.views), "float32", "sgd", True
-    )
+    recipe = step.Recipe(METHODS["kdctcnet"], (network, (96, 96)), None, Views(**config.views), "float32", "sgd", True)
     batch = Batch(cases.pixels("global", 8, 96, 96), cases.pixels("local", crops, 8, 64, 64), cases.LABELS)
     key = jax.random.key(0)
 
@@ -57,9 +49,7 @@ def test_a_whole_step_matches_pytorch(name, crops):
         return step.gradients(recipe, *arguments)[0], *step.update(recipe, *arguments)
 
     before = step.initial_state(recipe, variables, None, key)
-    gradients, after, measured = both(
-        before, None, batch, key, step.settings_at(config, 0, tiles_per_class=20)
-    )
+    gradients, after, measured = both(before, None, batch, key, step.settings_at(config, 0, tiles_per_class=20))
 
     assert measured["loss"] == pytest.approx(EXPECTED[f"step/{name}/loss"], rel=1e-4)
     changes = jax.tree.map(np.subtract, after.params, before.params)
@@ -93,7 +83,9 @@ def test_dinov2_matches_transformers():
     network = models.build("dinov2_small", 2, **options)
     images = network.normalise(cases.pixels("dinov2", 1, 168, 126), "float32")
     blocks = jit(functools.partial(network.apply, method="texture"))(variables, images)
-    np.testing.assert_allclose(np.hstack(blocks)[0], EXPECTED["dinov2"], atol=1e-3)
+    np.testing.assert_allclose(
+        np.hstack([each for place, each in enumerate(blocks) if place % 3 < 2])[0], EXPECTED["dinov2"], atol=1e-3
+    )
 
 
 def test_resnext29_has_the_specified_size():

@@ -73,9 +73,7 @@ def step(name, crops):
     return {
         "loss": loss.item(),
         "gradients": gradients,
-        "stats": cases.summary(
-            {key: np.mean([each[key].numpy() for each in after_crops], 0) for key in stats}
-        ),
+        "stats": cases.summary({key: np.mean([each[key].numpy() for each in after_crops], 0) for key in stats}),
         "changes": cases.summary(
             {key: (each - before[key]).detach().numpy() for key, each in model.named_parameters()}
         ),
@@ -84,13 +82,7 @@ def step(name, crops):
 
 def layout(name):
     """A seeded network's pooled features, with the names, shapes and config that its library saves."""
-    small = {
-        "hidden_size": 24,
-        "num_hidden_layers": 4,
-        "num_attention_heads": 2,
-        "image_size": 40,
-        "patch_size": 8,
-    }
+    small = {"hidden_size": 24, "num_hidden_layers": 4, "num_attention_heads": 2, "image_size": 40, "patch_size": 8}
     if name.startswith("timm"):
         extras = {"reg_tokens": 3, "no_embed_class": True, "init_values": 1.0, "act_layer": torch.nn.SiLU}
         extras = extras | {"mlp_layer": timm.layers.SwiGLUPacked} if "swiglu" in name else {}
@@ -101,9 +93,7 @@ def layout(name):
     else:
         config = {
             "hf_vit": transformers.ViTConfig(intermediate_size=48, **small),
-            "hf_dinov2_swiglu_registers": transformers.Dinov2WithRegistersConfig(
-                use_swiglu_ffn=True, **small
-            ),
+            "hf_dinov2_swiglu_registers": transformers.Dinov2WithRegistersConfig(use_swiglu_ffn=True, **small),
             "hf_resnet": transformers.ResNetConfig(depths=[1, 2, 1, 1]),
         }[name]
         with tempfile.TemporaryDirectory() as folder:
@@ -120,9 +110,7 @@ def layout(name):
         else:
             model = transformers.AutoModel.from_pretrained(folder).eval()
             output = model(images.float(), **({"interpolate_pos_encoding": True} if name == "hf_vit" else {}))
-            pooled = (
-                output.pooler_output.flatten(1) if name == "hf_resnet" else output.last_hidden_state[:, 0]
-            )
+            pooled = output.pooler_output.flatten(1) if name == "hf_resnet" else output.last_hidden_state[:, 0]
     return {"saved": json.dumps([shapes, config]), "pooled": pooled.numpy().astype(np.float32)}
 
 
@@ -130,9 +118,7 @@ def dinov2():
     """The class token and the mean patch token after blocks 4, 6, 9 and 12, layer-normalised."""
     model = transformers.AutoModel.from_pretrained("facebook/dinov2-small").eval()
     with torch.no_grad():
-        states = model(
-            normalised(cases.pixels("dinov2", 1, 168, 126)).float(), output_hidden_states=True
-        ).hidden_states
+        states = model(normalised(cases.pixels("dinov2", 1, 168, 126)).float(), output_hidden_states=True).hidden_states
         tokens = [model.layernorm(states[depth])[0] for depth in (4, 6, 9, 12)]
     return torch.cat([torch.cat([each[0], each[1:].mean(0)]) for each in tokens]).numpy()
 

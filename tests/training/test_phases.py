@@ -23,9 +23,7 @@ def same(first, second):
 
 def test_the_plan_alternates_with_settings_for_each_phase():
     phases = plan(bilateral("", teacher__step_share=0.5, phases__3__steps=9, phases__4__alpha=0.1))
-    assert [
-        (each.learner, each.taught_by, each.config.train.steps, each.config.loss.alpha) for each in phases
-    ] == [
+    assert [(each.learner, each.taught_by, each.config.train.steps, each.config.loss.alpha) for each in phases] == [
         ("teacher", None, 3, 0.95),
         ("model", "teacher", 6, 0.95),
         ("teacher", "model", 3, 0.6),
@@ -131,6 +129,4 @@ def test_what_a_saved_teacher_learnt_from_is_never_scored(finished, tmp_path):
     assert scored and not scored & learnt
     (tmp_path / "test.txt").write_text(min(learnt))
     with pytest.raises(jaxkd.Refusal, match="learnt from 1 of this run's"):
-        jaxkd.train(
-            support.config(tiles, data__test_list=tmp_path / "test.txt", **taught), tmp_path / "listed"
-        )
+        jaxkd.train(support.config(tiles, data__test_list=tmp_path / "test.txt", **taught), tmp_path / "listed")

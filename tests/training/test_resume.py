@@ -35,9 +35,7 @@ def test_a_run_stopped_in_every_way_ends_with_the_same_weights(finished, tmp_pat
     flags = f"--config.data.path={finished[0]}", f"--workdir={workdir}", "--config.train.checkpoint_every=2"
     saved = Checkpoints(workdir / "checkpoints" / "phase1")
     stop_once(support.launch(*flags), (workdir / "run.json").exists, signal.SIGKILL)
-    stop_once(
-        support.launch(*flags), lambda: saved.latest() and any(saved.folder.glob("*tmp*")), signal.SIGKILL
-    )
+    stop_once(support.launch(*flags), lambda: saved.latest() and any(saved.folder.glob("*tmp*")), signal.SIGKILL)
     for number in (signal.SIGTERM, signal.SIGINT):
         before, process = saved.latest(), support.launch(*flags[:2], "--config.train.checkpoint_every=5")
         error = stop_once(process, lambda: saved.latest() > before, number)  # noqa: B023
@@ -53,21 +51,13 @@ def test_a_run_stopped_in_every_way_ends_with_the_same_weights(finished, tmp_pat
 def test_nan_stops_the_run_and_the_last_good_checkpoint_survives(tiles, tmp_path, refused, monkeypatch):
     usual = loop.settings_at
     monkeypatch.setattr(
-        loop,
-        "settings_at",
-        lambda *at: usual(*at) | ({"learning_rate": np.float32("inf")} if at[1] == 9 else {}),
+        loop, "settings_at", lambda *at: usual(*at) | ({"learning_rate": np.float32("inf")} if at[1] == 9 else {})
     )
     message = refused(
-        "train",
-        CONFIG,
-        f"--config.data.path={tiles}",
-        f"--workdir={tmp_path}",
-        "--config.train.checkpoint_every=5",
+        "train", CONFIG, f"--config.data.path={tiles}", f"--workdir={tmp_path}", "--config.train.checkpoint_every=5"
     )
     assert "NaN" in message and "train.learning_rate" in message
-    assert (
-        Checkpoints(tmp_path / "checkpoints" / "phase1").latest() == 5 and not (tmp_path / "model").exists()
-    )
+    assert Checkpoints(tmp_path / "checkpoints" / "phase1").latest() == 5 and not (tmp_path / "model").exists()
 
 
 def test_a_full_disk_stops_the_run_and_it_goes_on_later(finished, tmp_path, refused, monkeypatch):

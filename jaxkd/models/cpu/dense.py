@@ -29,9 +29,7 @@ def merge_groups(kernel: Array, channels: int) -> Array:
 def _take_runs(x: Array, starts: Array, length: int) -> Array:
     """From flattened `x`, the `length` values at each of `starts`."""
     dimensions = lax.GatherDimensionNumbers(offset_dims=(1,), collapsed_slice_dims=(), start_index_map=(0,))
-    return held(
-        lax.gather(held(held(x).ravel()), held(starts.reshape(-1, 1)), dimensions, (length,), mode="clip")
-    )
+    return held(lax.gather(held(held(x).ravel()), held(starts.reshape(-1, 1)), dimensions, (length,), mode="clip"))
 
 
 def transposed_product(a: Array, b: Array) -> Array:
@@ -49,8 +47,7 @@ def _product(a: Array, b: Array) -> Array:
 
 
 _product.defvjp(
-    lambda a, b: (a @ b, (a, b)),
-    lambda saved, grad: (grad @ saved[1].mT, transposed_product(saved[0], grad)),
+    lambda a, b: (a @ b, (a, b)), lambda saved, grad: (grad @ saved[1].mT, transposed_product(saved[0], grad))
 )
 
 

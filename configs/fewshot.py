@@ -1,0 +1,18 @@
+"""Few labels and no GPU: a closed-form head on frozen texture features, and optionally a small student of it."""
+
+from ml_collections import ConfigDict
+
+from jaxkd.config import defaults
+
+
+def get_config() -> ConfigDict:
+    config = defaults()
+    config.method = "fewshot"
+    config.model.name = config.teacher.name = "texture"
+    config.data.update(public="kather16", test_share=0)  # every label trains, and cross-validation scores
+    # The rest is for a student, such as --config.model.name=mobilenet_v2.
+    config.views.quarter_turns = True
+    config.train.update(
+        steps=600, optimizer="adamw", learning_rate=1e-3, weight_decay=0.01, schedule="cosine", warmup=0.1
+    )
+    return config

@@ -1,0 +1,84 @@
+"""The few-label recipe end to end, on a small seeded transformer as its backbone."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import jaxkd
+from jaxkd import cli
+from jaxkd.fewshot import features, teacher
+from tests import support
+from tests.reference import cases
+from tests.support import read_csv
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("backbone")
+    cases.write_weights(folder, *json.loads(str(np.load(cases.EXPECTED)["layout/timm_vit/saved"])))
+    return {"texture.backbones": str(folder), "model.input_size": 24}
+
+
+def train(small, tiles, workdir, **more):
+    return jaxkd.train(jaxkd.load_config("fewshot", small | {"data.path": tiles} | more), workdir)
+
+
+def test_every_label_trains_and_only_new_tiles_are_described_again(small, tiles, tmp_path, monkeypatch):
+    results = train(small, tiles, tmp_path / "first")
+    assert results["tiles"]["train"] == len(read_csv(tmp_path / "first" / "predictions.csv")) == 24
+    assert results["folds"] == "by random tiles" and results["accuracy"] > 0.9
+    described, usual = [], features.vary
+    monkeypatch.setattr(features, "vary", lambda *tile: described.append(tile[2]) or usual(*tile))
+    support.save(tiles / "fat" / "new.png", support.image(1000, support.COLOURS["fat"]))
+    train(small, tiles, tmp_path / "second")
+    assert described == [0, 1]  # the new tile, and its copy
+    train(small, tiles, tmp_path / "third", **{"model.input_size": 18})
+    assert len(described) == 2 + 50
+
+
+def test_a_fold_sees_nothing_of_its_slides(small, tmp_path, monkeypatch):
+    tiles = support.write_tiles(tmp_path / "tiles", 16)
+    rows = [f"{path},{path.parent.name * (int(path.stem.split('_')[-1]) < 4)}" for path in sorted(tiles.glob("*/*"))]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label", *rows]))
+    sizes, usual = [], teacher.solve
+    monkeypatch.setattr(teacher, "solve", lambda *given: sizes.append((len(given[2]), len(given[4]))) or usual(*given))
+    results = train(small, tmp_path / "labels.csv", tmp_path / "run", **{"data.group_by": r"slide\d"})
+    assert results["folds"] == "by slide" and sizes == [(18, 27)] * 4 + [(24, 36)]
+
+
+def test_the_pool_never_holds_test_tiles_and_the_saved_model_predicts_as_scored(small, tiles, tmp_path):
+    split = {"data.test_share": 0.5, "data.fraction": 0.5, "data.unlabelled": tiles}
+    results = train(small, tiles, tmp_path / "run", **split)
+    assert results["tiles"] == {"train": 6, "unlabelled": 6, "validation": 0, "test": 12} and not results["folds"]
+    rows = read_csv(tmp_path / "run" / "predictions.csv")
+    found = jaxkd.load(tmp_path / "run").predict([row["path"] for row in rows])
+    np.testing.assert_allclose(found[:, 0], [float(row["prob_fat"]) for row in rows], atol=1e-4)
+
+    student = {"model.name": "tiny", "model.weights": "random", "train.steps": 40, "train.batch_size": 8}
+    results = train(small, tiles, tmp_path / "student", **split, **student, **{"train.learning_rate": 0.01})
+    assert [each["architecture"] for each in results["phases"]] == ["texture", "tiny"] and results["accuracy"] > 0.9
+    config = support.config(tiles, method="kd", teacher__name=tmp_path / "run", data__fraction=0.5, train__steps=2)
+    assert jaxkd.train(config, tmp_path / "kd")["phases"][0]["taught_by"] == "texture"
+
+
+def test_suggest_in_rounds_and_train_on_the_filled_tables(small, tiles, tmp_path, refused, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(tiles / "fat" / "slide0_0_0.png", tiles / "copy.png")
+    flags, paths = [f"--config.{key}={value}" for key, value in small.items()], []
+    for out, more in (("round1", []), ("round2", ["--labelled=round1/suggestions.csv"])):
+        assert cli.main(["suggest", "tiles", "--count=6", f"--out={out}", *more, *flags]) == 0
+        rows = read_csv(tmp_path / out / "suggestions.csv")
+        assert [list(row.items())[1:] for row in rows] == [[("label", "")]] * 6
+        assert Image.open(f"{out}/suggestions.png").width > 1200
+        paths += [row["path"] for row in rows]
+        filled = [f"{row['path']};{row['path'].split('/')[-2].replace('tiles', 'fat')}" for row in rows]
+        (tmp_path / out / "suggestions.csv").write_text("\r\n".join(["Path;Label", *filled]), "utf-8-sig")
+    assert len(set(paths)) == 12
+    assert "may hold your labels" in refused("suggest", "tiles", "--count=6", "--out=round1", *flags)
+    assert "only 24 tiles" in refused("suggest", "tiles", "--count=25", "--out=more", *flags)
+    assert not set(jaxkd.suggest("tiles", 12, "check", ["round*/suggestions.csv"], random=True)) & set(paths)
+    results = train(small, "round*/suggestions.csv", "run", **{"data.unlabelled": "tiles"})
+    assert results["tiles"]["train"] == results["tiles"]["unlabelled"] == 12 and len(results["classes"]) == 3

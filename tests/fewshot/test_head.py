@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+from sklearn.kernel_ridge import KernelRidge
+
+from jaxkd.data.tiles import Tile
+from jaxkd.fewshot.choosing import choose_tiles
+from jaxkd.fewshot.folds import draw_folds
+from jaxkd.fewshot.head import solve
+from jaxkd.fewshot.teacher import calibrate
+from jaxkd.models.texture import on_sphere
+
+WIDTHS, NONE = [[10, 10], [10]], np.zeros(0, int)
+
+
+def clusters(labels, noise, seed=0):
+    centres = np.random.default_rng(0).normal(size=(8, 30))
+    return (centres[labels] + np.random.default_rng(seed + 1).normal(0, noise, (len(labels), 30))).astype(np.float32)
+
+
+def test_the_head_is_scikit_learns_kernel_ridge():
+    labels, rows = np.arange(90) % 3, np.arange(60)
+    features = clusters(labels, 2)
+    head = solve(features, WIDTHS, rows, np.eye(3)[labels[rows]], NONE, 100)
+    points = on_sphere(np, features, head.centre, head.gain)
+    reference = KernelRidge(0.01, kernel="rbf", gamma=0.75).fit(points[rows], np.eye(3)[labels[rows]] - 1 / 3)
+    np.testing.assert_allclose(head.scores(features, np.arange(60, 90)), reference.predict(points[60:]), atol=1e-3)
+
+
+def test_landmarks_lose_little_and_include_a_rare_class():
+    labels = np.append(np.arange(1500) % 3, [3] * 5)
+    features, rows, every = clusters(labels, 1), np.arange(500, 1505), np.arange(1505)
+    few, exact = (solve(features, WIDTHS, rows, np.eye(4)[labels[rows]], NONE, most) for most in (80, 2000))
+    assert np.mean(few.scores(features, every).argmax(1) == exact.scores(features, every).argmax(1)) > 0.99
+    rare = on_sphere(np, features[-5:], few.centre, few.gain)
+    assert len(few.landmarks) == 80 and np.allclose((rare @ few.landmarks.T).max(1), 1)
+
+
+@pytest.mark.parametrize("counts", [(80, 80, 80, 80), (200, 60, 20, 10), (40, 40, 40, 40, 160)])
+def test_unlabelled_tiles_help_whatever_their_shares_and_with_a_class_unknown(counts):
+    labels = np.concatenate([np.arange(408) % 4, np.repeat(np.arange(len(counts)), counts)])
+    known, tested, pool = np.split(np.arange(len(labels)), [8, 408])
+
+    def accuracy(seed, pool):
+        features = clusters(labels, 1.6, seed)
+        head = solve(features, WIDTHS, known, np.eye(4)[labels[known]], pool, 1000)
+        return np.mean(head.scores(features, tested).argmax(1) == labels[tested])
+
+    assert np.mean([accuracy(seed, pool) - accuracy(seed, NONE) for seed in range(5)]) > 0.01
+
+
+def test_calibration_finds_the_true_factor_and_stays_modest_on_a_few_right_tiles():
+    random = np.random.default_rng(0)
+    scores = random.normal(0, 0.3, (4000, 4))
+    labels = random.multinomial(1, special.softmax(5 * scores, 1)).argmax(1)
+    assert calibrate(scores, labels) == pytest.approx(5, rel=0.08)
+    assert calibrate(np.eye(4) / 2, np.arange(4)) < 12
+
+
+def test_choosing_covers_every_cluster_and_then_goes_to_the_border():
+    labels = np.repeat(np.arange(4), [150, 30, 10, 10])
+    features = clusters(labels, 0.2)
+    assert set(labels[choose_tiles(features, WIDTHS, np.full(200, -1), 4, 100, 0)]) == {0, 1, 2, 3}
+    features[100:116] = (features[100:116] + features[150:166]) / 2
+    known = np.where(np.isin(np.arange(200), [0, 170, 185, 195]), labels, -1)
+    assert set(choose_tiles(features, WIDTHS, known, 2, 100, 0)) < set(range(100, 116))
+
+
+@given(st.integers(0, 1000))
+def test_folds_keep_slides_blocks_and_copies_whole(seed):
+    random = np.random.default_rng(seed)
+    labels, slides, digests = random.choice(["a", "b"], 64), random.choice(list("0123456"), 64), np.arange(64) // 2
+
+    def folds(groups, places=(None,) * 64):
+        tiles = [Tile("", "", open, *each, place=place) for *each, place in zip(labels, groups, places, strict=True)]
+        return draw_folds(tiles, digests, 5, seed)
+
+    grid = [(x, y) for x in range(8) for y in range(8)]
+    for (fold_of, kind), units, words in (
+        (folds(slides), slides, "by slide"),
+        (folds(["one"] * 64, grid), [(x // 2, y // 2) for x, y in grid], "within-slide, by spatial blocks"),
+        (folds([""] * 64), digests, "by random tiles"),
+    ):
+        assert kind == words and len(set(fold_of)) == 5
+        assert len(set(zip(units, fold_of, strict=True))) == len(set(units))
