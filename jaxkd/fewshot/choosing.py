@@ -7,7 +7,6 @@ from scipy import linalg
 from scipy.cluster import vq
 
 from jaxkd.fewshot.head import scaling, solve
-from jaxkd.models.texture import on_sphere
 
 _COMPONENTS = 64
 _SHORTLIST = 8  # times as many doubtful tiles as are wanted
@@ -23,7 +22,8 @@ def choose_tiles(
         head = solve(features, widths, labelled, targets, candidates[:0], most_landmarks)
         second, best = np.sort(head.scores(features, candidates), 1)[:, -2:].T
         candidates = candidates[np.argsort(best - second, kind="stable")[: _SHORTLIST * count]]
-    points = on_sphere(np, features[candidates], *scaling(features, widths))
+    # Not on the sphere, which would spread out a class that fills the pool and so lies at its centre.
+    points = features[candidates] * scaling(features, widths)[1]
     return candidates[_typical(points, count, np.random.default_rng(seed))]
 
 
@@ -35,7 +35,8 @@ def _typical(points: np.ndarray, count: int, random: np.random.Generator) -> np.
         basis = linalg.qr(points @ (points.T @ basis), mode="economic")[0]
     reduced = points @ linalg.qr(points.T @ basis, mode="economic")[0]
     with warnings.catch_warnings(action="ignore"):  # of empty clusters, whose centres still get a point below
-        centres, _ = vq.kmeans2(reduced, count, 30, minit="++", seed=random)
+        tries = [vq.kmeans2(reduced, count, 20, minit="++", seed=random)[0] for _ in range(min(8, 1 + 200 // count))]
+    centres = min(tries, key=lambda each: np.sum(vq.vq(reduced, each)[1] ** 2))
     chosen: list[int] = []
     for centre in centres:
         distances = np.sum((reduced - centre) ** 2, 1)
