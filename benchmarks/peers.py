@@ -52,14 +52,14 @@ def kdctcnet(name: str, batch: int, size: int) -> Callable[[], object]:
 
 
 def vahadane(height: int, width: int) -> Callable[[], object]:
-    """scikit-learn learns from as few pixels as we do, for as many rounds at most; NumPy recolours."""
+    """scikit-learn learns from as few pixels as we do, for only 3 rounds to our 60; NumPy recolours."""
 
     def stains_of(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         step = max(1, math.isqrt(image.shape[0] * image.shape[1] // 4096))
         sample = density[image[::step, ::step]].reshape(-1, 3)
         sample = sample[sample.max(1) > 0.2]
         positive = {"positive_code": True, "positive_dict": True}
-        learner = DictionaryLearning(2, alpha=0.02, max_iter=60, fit_algorithm="cd", random_state=0, **positive)
+        learner = DictionaryLearning(2, alpha=0.02, max_iter=3, fit_algorithm="cd", random_state=0, **positive)
         stains = learner.fit(sample).components_
         stains = stains[np.argsort(-stains[:, 0])]
         return stains, np.percentile(sample @ np.linalg.pinv(stains), 99, axis=0)

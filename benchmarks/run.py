@@ -32,6 +32,7 @@ def compare(job: str, arguments: dict[str, Any], rounds: int) -> str:
         far_end.close()
 
     def once(side: str) -> tuple[float, float]:
+        time.sleep(0.25)  # the other side's threads spin for a while after its turn
         pipes[side].send(True)
         return pipes[side].recv()
 
