@@ -19,7 +19,7 @@ def get_config() -> ConfigDict:
         nesterov=False,
         weight_decay=5e-4,
         clip_norm=0,
-        warmup=1 / 200,
+        warmup=35,  # steps: one epoch
         decay_at=(0.3, 0.6, 0.8),
         decay_by=0.2,
         checkpoint_every=500,

@@ -32,7 +32,6 @@ _RANGES: dict[str, tuple[float, float]] = {
     "train.steps": (1, 10**8),
     "train.batch_size": (2, 16384),
     "train.momentum": _SHARE,
-    "train.warmup": _SHARE,
     "train.decay_at": _SHARE,
     "train.checkpoint_every": (1, math.inf),
     "train.log_every": (1, math.inf),

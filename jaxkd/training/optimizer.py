@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 def learning_rate(train: ConfigDict, step: int) -> float:
     """The rate for `step`, counted from 0. It enters the step as a value, so a new schedule compiles nothing."""
-    warmup = round(train.warmup * train.steps)
+    warmup = round(train.warmup * (train.steps if train.warmup < 1 else 1))
     if step < warmup:
         return train.learning_rate * (step + 1) / warmup
     if train.schedule == "cosine":
