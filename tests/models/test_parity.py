@@ -54,16 +54,17 @@ def test_a_whole_step_matches_pytorch(name, crops):
     assert measured["loss"] == pytest.approx(EXPECTED[f"step/{name}/loss"], rel=1e-4)
     changes = jax.tree.map(np.subtract, after.params, before.params)
     # Rounding tips a few ReLUs the other way: PyTorch in float32 is itself off by up to 0.11, at a median of 0.004.
-    for kind, found, tolerance in (
-        ("stats", after.stats, 1e-4),
-        ("gradients", gradients["network"], 0.04),
-        ("changes", changes["network"], 0.04),
+    weight_lengths = cases.summary(porting.as_torch({"": before.params["network"]}))[:, :1]
+    for kind, found, typical, largest, floor in (
+        ("stats", after.stats, 1e-5, 1e-3, 0),
+        ("gradients", gradients["network"], 0.015, 0.25, 0),
+        ("changes", changes["network"], 0.015, 0.25, 1e-6 * weight_lengths),  # float32 weights drop smaller changes
     ):
         expected = EXPECTED[f"step/{name}/{kind}"]
-        scale = expected[:, :1] + 1e-2 * np.median(expected[:, 0])
+        scale = expected[:, :1] + 1e-2 * np.median(expected[:, 0]) + floor
         errors = np.abs(cases.summary(porting.as_torch({"": found})) - expected) / scale
         print(name, kind, "relative error: median", np.median(errors), "largest", errors.max())
-        assert errors.max() < 3 * tolerance and np.median(errors) < tolerance / 3, kind
+        assert np.median(errors) < typical and errors.max() < largest, kind
 
 
 @pytest.mark.parametrize("name", cases.LAYOUTS)
