@@ -54,7 +54,8 @@ def _fail(message: str, status: int) -> int:
 
 
 def _log_to_stderr() -> None:
-    log = logging.getLogger("jaxkd")
-    log.handlers = [logging.StreamHandler()]
-    log.setLevel(logging.INFO)
-    log.propagate = False  # orbax gives the root logger a handler of its own
+    handler = logging.StreamHandler()
+    # Orbax logs a traceback for each array that it cannot write, before the error that we report.
+    handler.addFilter(lambda record: record.name not in ("absl", "asyncio"))
+    logging.basicConfig(format="%(message)s", handlers=[handler])
+    logging.getLogger("jaxkd").setLevel(logging.INFO)
