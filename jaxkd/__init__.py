@@ -3,20 +3,39 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxkd.errors import Refusal
+from jaxkd.errors import Refusal, Unfinished
 
 if TYPE_CHECKING:
     from jaxkd.classifier import Classifier, load
     from jaxkd.config import load_config
     from jaxkd.experiment import train
+    from jaxkd.exporting import export
+    from jaxkd.prediction import evaluate, predict
+    from jaxkd.slides.cutting import tile
     from jaxkd.suggestions import suggest
 
-__all__ = ["Classifier", "Refusal", "load", "load_config", "suggest", "train"]
+__all__ = [
+    "Classifier",
+    "Refusal",
+    "Unfinished",
+    "evaluate",
+    "export",
+    "load",
+    "load_config",
+    "predict",
+    "suggest",
+    "tile",
+    "train",
+]
 _HOMES = {
     "Classifier": "classifier",
+    "evaluate": "prediction",
+    "export": "exporting",
     "load": "classifier",
     "load_config": "config",
+    "predict": "prediction",
     "suggest": "suggestions",
+    "tile": "slides.cutting",
     "train": "experiment",
 }
 

@@ -2,23 +2,26 @@
 
 import dataclasses
 import functools
+import hashlib
 import itertools
+import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 import safetensors.numpy
 from flax import traverse_util
+from jax.typing import DTypeLike
 from PIL import Image
 
 from jaxkd import models, runtime
-from jaxkd.data.decode import Unreadable, to_rgb
-from jaxkd.data.resize import Size, conform, resize
+from jaxkd.data.decode import Unreadable, to_array
+from jaxkd.data.resize import Size, conform, poses, resize
 from jaxkd.data.sources import file_tile
 from jaxkd.data.stain import Stain
-from jaxkd.data.store import ahead
+from jaxkd.data.store import WORKERS, ahead
 from jaxkd.errors import Refusal
 from jaxkd.files import atomically, read_json, write_json
 from jaxkd.models import weights
@@ -26,6 +29,7 @@ from jaxkd.models.convolution import compiler_options
 from jaxkd.models.network import Network, Tree
 
 FORMAT = 1
+T = TypeVar("T")
 ImageLike = np.ndarray | Image.Image | str | Path
 
 
@@ -69,17 +73,47 @@ class Classifier:
         pixels = 8 * 192**2 if jax.default_backend() == "cpu" else 128 * 192**2
         return min(256, 1 << (max(1, pixels // (height * width)).bit_length() - 1))
 
-    def predict(self, images: ImageLike | Iterable[ImageLike]) -> np.ndarray:
-        """(images, classes) probabilities, for one image or many: uint8 arrays, Pillow images or paths."""
+    @functools.cached_property
+    def digest(self) -> str:
+        """Differs between any two models that could predict differently."""
+        described = json.dumps([self.architecture, self.options, self.classes, dataclasses.asdict(self.preprocessing)])
+        return hashlib.sha256((described + weights.digest(self.variables)).encode()).hexdigest()[:32]
+
+    def predict(self, images: ImageLike | Iterable[ImageLike], turns: bool = False) -> np.ndarray:
+        """(images, classes) probabilities, for one image or many: uint8 arrays, Pillow images or paths.
+
+        With `turns` they are the mean over each image's flips and quarter turns.
+        """
         single = isinstance(images, Image.Image | str | Path) or getattr(images, "ndim", 4) < 4
         many: Any = [images] if single else images
-        prepared = ahead(self.preprocessing.prepare, map(_pixels, many))
-        batches = iter(lambda: list(itertools.islice(prepared, self.batch_size)), [])
-        return self.probabilities(map(np.stack, batches))
+        return self.over(_pixels, many, turns)
 
-    def probabilities(self, batches: Iterable[np.ndarray]) -> np.ndarray:
+    def over(self, read: Callable[[T], np.ndarray | None], items: Iterable[T], turns: bool = False) -> np.ndarray:
+        """Probabilities of what `read` gives for each item, on threads while the model runs. None gives NaN."""
+        readable: list[bool] = []
+
+        def prepare(item: T) -> list[np.ndarray]:
+            if (pixels := read(item)) is None:
+                return []
+            tile = self.preprocessing.prepare(pixels)
+            return poses(tile) if turns else [tile]
+
+        def views() -> Iterator[np.ndarray]:
+            for prepared in ahead(prepare, items, max(WORKERS, self.batch_size)):
+                readable.append(bool(prepared))
+                yield from prepared
+
+        waiting = views()
+        found = self.probabilities(map(np.stack, iter(lambda: list(itertools.islice(waiting, self.batch_size)), [])))
+        table = np.full((len(readable), len(self.classes)), np.nan, np.float32)
+        if len(found):
+            table[readable] = found.reshape(sum(readable), -1, len(self.classes)).mean(1)
+        return table
+
+    def probabilities(self, batches: Iterable[np.ndarray], dtype: str = "auto") -> np.ndarray:
         """The one path from prepared tiles to probabilities, which training's scores take too."""
-        run = functools.partial(_compiled(self.network, self.preprocessing.input_size), self._on_device)
+        program = _compiled(self.network, self.preprocessing.input_size, runtime.compute_dtype(dtype))
+        run = functools.partial(program, self._on_device)
         found = [np.zeros((0, len(self.classes)), np.float32), *in_full_batches(run, batches, self.batch_size)]
         if not all(np.isfinite(each).all() for each in found):
             raise Refusal(
@@ -149,19 +183,20 @@ def _pixels(image: ImageLike) -> np.ndarray:
         if isinstance(image, str | Path):
             return file_tile(Path(image).expanduser(), str(image)).pixels()
         if isinstance(image, Image.Image):
-            return to_rgb(image)
+            return to_array(image)
     except Unreadable as error:
         raise Refusal(f"{image} cannot be read: {error}.") from None
     array = np.asarray(image)
     if array.dtype != np.uint8 or not array.size or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)):
         raise Refusal(f"An image is {array.dtype} of shape {array.shape}. Give uint8 of shape (height, width, 3).")
-    return array if array.shape[2:] == (3,) else to_rgb(Image.fromarray(array))
+    return array if array.shape[2:] == (3,) else to_array(Image.fromarray(array))
+
+
+def forward(network: Network, size: Size, dtype: DTypeLike, variables: Tree, tiles: jax.Array) -> jax.Array:
+    """The probabilities of prepared tiles."""
+    return jax.nn.softmax(network.bind(variables)(network.normalise(resize(tiles, size), dtype)))
 
 
 @functools.lru_cache(maxsize=16)
-def _compiled(network: Network, size: Size) -> Callable[[Tree, np.ndarray], jax.Array]:
-    def probabilities(variables: Tree, tiles: jax.Array) -> jax.Array:
-        images = network.normalise(resize(tiles, size), runtime.compute_dtype("auto"))
-        return jax.nn.softmax(network.bind(variables)(images))
-
-    return jax.jit(probabilities, compiler_options=compiler_options())
+def _compiled(network: Network, size: Size, dtype: DTypeLike) -> Callable[[Tree, np.ndarray], jax.Array]:
+    return jax.jit(functools.partial(forward, network, size, dtype), compiler_options=compiler_options())

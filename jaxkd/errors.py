@@ -11,6 +11,15 @@ class Refusal(Exception):
     """One line that names the file or key, the cause and the mend. Commands print it with no traceback."""
 
 
+class Unfinished(Refusal):
+    """Some inputs failed, and the rest are done. `problems` has a line for each."""
+
+    def __init__(self, problems: list[str]) -> None:
+        more = f" There are {len(problems) - 1} more problem(s), listed above." if len(problems) > 1 else ""
+        super().__init__(problems[0] + more)
+        self.problems = problems
+
+
 def some(names: Iterable[object], most: int = 5) -> str:
     """The first few of `names`, and how many more there are."""
     listed = [str(name) for name in names]

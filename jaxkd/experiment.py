@@ -59,9 +59,10 @@ def _deliver(config: ConfigDict, model: Classifier, history: list[Finished], dat
     }
     if not (workdir / "model").exists():
         model.save(workdir / "model")
-    scored = dataset.tiles(side), last.probabilities[side]
-    write_predictions(workdir / "predictions.csv", model.classes, *scored)
-    report.write_report(workdir / "report.html", config, results, read_log(workdir), model, dataset, *scored)
+    tiles, probabilities = dataset.tiles(side), last.probabilities[side]
+    write_predictions(workdir / "predictions.csv", model.classes, tiles, probabilities)
+    training = report.training_part(config, results["phases"], read_log(workdir), model, dataset)
+    report.write_report(workdir / "report.html", results, tiles, model.classes, probabilities, training)
     write_json(workdir / "results.json", results)
 
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from jaxkd.cli import suggest, train
+from jaxkd.cli import evaluate, export, predict, suggest, tile, train
 from jaxkd.errors import Refusal
 
 
@@ -23,8 +23,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="jaxkd", description="Train tissue classifiers from few labels.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in (train, suggest):
-        command.add_to(commands)
+    for command in (train, predict, evaluate, tile, suggest, export):
+        own = commands.add_parser(
+            command.__name__.rpartition(".")[2],
+            help=command.SUMMARY,
+            description=command.HELP,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        command.add_arguments(own)
+        own.set_defaults(run=command.run, parser=own)
     _log_to_stderr()
     try:
         options, rest = parser.parse_known_args(arguments)
@@ -32,8 +40,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print("jaxkd", importlib.metadata.version("jaxkd"))
         elif "run" not in options:
             parser.print_help()
+        elif rest and "config" not in options:
+            options.parser.error(f"{rest[0]} is not an option, or is out of place")
         else:
-            options.run(options, rest)
+            options.rest = rest
+            options.run(options)
     except Refusal as refusal:
         return _fail(f"error: {refusal}", 1)
     except OSError as error:

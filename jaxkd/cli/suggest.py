@@ -2,11 +2,11 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from jaxkd.cli.train import overrides
 
-_EXAMPLES = """\
+HELP = """\
+Picks the tiles most worth labelling, and writes suggestions.csv and a sheet of pictures.
 Fill in the label column of suggestions.csv, and pass it back for the next round or to train.
 
 examples:
@@ -14,30 +14,22 @@ examples:
   jaxkd suggest my_pool --count=16 --out=round2 --labelled=round1/suggestions.csv
   jaxkd train --config=fewshot --config.data.path='round*/suggestions.csv' --config.data.unlabelled=my_pool
 """
+SUMMARY = "pick the tiles most worth labelling"
 
 
-def add_to(commands: Any) -> None:
-    parser = commands.add_parser(
-        "suggest",
-        help="pick the tiles most worth labelling",
-        description="Picks the tiles most worth labelling, and writes suggestions.csv and a sheet of pictures.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pool", help="a folder, zip, table or list of tiles")
     parser.add_argument("--count", type=int, required=True, help="how many to pick")
     parser.add_argument("--out", required=True, help="a folder for this round")
     parser.add_argument("--labelled", action="extend", nargs="+", default=[], help="the tiles labelled so far")
     parser.add_argument("--random", action="store_true", help="draw at random, for a set to measure accuracy on")
     parser.add_argument("--config", default="fewshot", help="gives the backbones, input size and seed")
-    parser.set_defaults(run=run)
 
 
-def run(options: argparse.Namespace, rest: list[str]) -> None:
+def run(options: argparse.Namespace) -> None:
     from jaxkd.config import load_config
     from jaxkd.suggestions import suggest
 
-    config = load_config(options.config, overrides(rest))
+    config = load_config(options.config, overrides(options.rest))
     suggest(options.pool, options.count, options.out, options.labelled, options.random, config)
     print(f"Look at {Path(options.out, 'suggestions.png')}, and fill in {Path(options.out, 'suggestions.csv')}.")

@@ -2,11 +2,11 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from jaxkd.errors import Refusal
 
-_EXAMPLES = """\
+HELP = """\
+Trains a model, scores it, and leaves model/, results.json and report.html in the workdir.
 Any config key can be set as --config.KEY=VALUE. Run the same command again to resume.
 
 examples:
@@ -14,28 +14,20 @@ examples:
   jaxkd train --config=kather16 --config.data.fraction=0.1 --config.train.steps=300
   jaxkd train --config=fewshot --config.data.path=my_tiles --workdir=runs/mine
 """
+SUMMARY = "train a model, score it and write a report"
 
 
-def add_to(commands: Any) -> None:
-    parser = commands.add_parser(
-        "train",
-        help="train a model, score it and write a report",
-        description="Trains a model, scores it, and leaves model/, results.json and report.html in the workdir.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config", required=True, help="demo, fewshot, kather16, kather19, bach, bach_paper, or a file"
     )
     parser.add_argument("--workdir", help="the folder for this run (default: runs/ and the config's name)")
-    parser.set_defaults(run=run)
 
 
-def run(options: argparse.Namespace, rest: list[str]) -> None:
+def run(options: argparse.Namespace) -> None:
     from jaxkd.config import load_config
 
-    config = load_config(options.config, overrides(rest))
+    config = load_config(options.config, overrides(options.rest))
     workdir = Path(options.workdir or Path("runs", Path(options.config).stem))
 
     from jaxkd.evaluation.metrics import headline

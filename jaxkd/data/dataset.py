@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from jaxkd.data import splits
 from jaxkd.data.pool import clear_pool, find_pool
-from jaxkd.data.resize import Size, scaled
+from jaxkd.data.resize import SAME_SCALE, Size, scaled
 from jaxkd.data.sources import find_tiles, public_tiles, with_groups
 from jaxkd.data.store import Store, usual_size
 from jaxkd.data.tiles import Tile
@@ -68,9 +68,9 @@ def load_dataset(
     blank = [tile for tile in found if not tile.label]
     if blank and not pool_size:
         notes.append(f"{len(blank)} tile(s) of {data.path} have no label, and are left out.")
-    tiles, sides = _given_sides(_labelled(found, data.path, data.group_by), data, split_seed, notes)
+    tiles, sides = _given_sides(labelled_tiles(found, data.path, data.group_by), data, split_seed, notes)
     if data.test_path:
-        tests = _labelled(find_tiles(data.test_path), data.test_path, data.group_by)
+        tests = labelled_tiles(find_tiles(data.test_path), data.test_path, data.group_by)
         tiles, sides = tiles + tests, np.append(sides, ["test"] * len(tests))
     learnable = [tile for tile, side in zip(tiles, sides, strict=True) if side != "test"]
     _check_classes({tile.label for tile in learnable}, data.path or data.public)
@@ -78,13 +78,14 @@ def load_dataset(
     tile_size = usual_size(learnable)
     if pool := find_pool(blank, config, pool_size) if pool_size else []:
         tiles, sides = tiles + pool, np.append(sides, ["unlabelled"] * len(pool))
+    scales = sorted({tile.mpp for tile in learnable + pool if tile.mpp})
+    if scales and scales[-1] > (1 + SAME_SCALE) * scales[0]:
+        raise Refusal(f"The tiles are at {some(scales)} µm/px. Cut them all with one --target-mpp.")
     store = Store(tiles, scaled(tile_size, min(longest_side, max(tile_size))), data.resident_gb * 1e9)
     _refuse_copies_across(store, sides)
     _draw_sides(store, sides, data, split_seed, config.seed)
     clear_pool(store, sides, notes)
-    taught = np.isin(store.digests, list(seen))
-    groups = np.array([tile.group for tile in tiles])
-    taught |= np.isin(groups, groups[taught]) & (groups != "")
+    taught = splits.with_their_groups(np.isin(store.digests, list(seen)), tiles)
     if spoilt := np.flatnonzero(taught & np.isin(sides, SCORED)).tolist():
         cause = f"The saved teacher learnt from {len(spoilt)} of this run's held-out tiles, or their slides"
         if data.test_list or data.test_path:
@@ -102,14 +103,14 @@ def load_dataset(
     return dataset
 
 
-def _labelled(found: list[Tile], source: str, group_by: str) -> list[Tile]:
+def labelled_tiles(found: list[Tile], source: str, group_by: str) -> list[Tile]:
     tiles = [tile for tile in found if tile.label]
     if not tiles:
         raise Refusal(f"{source} gives no labels. Put the tiles in a folder for each class, or fill a label column.")
     if group_by:
         return with_groups(tiles, group_by)
     if any(tile.group for tile in tiles) and (blank := [tile.name for tile in tiles if not tile.group]):
-        raise Refusal(f"{source} gives no group for {some(blank, 3)}. Fill the group column in every row.")
+        raise Refusal(f"{source} gives no group for {some(blank, 3)}. Give every tile one, or set data.group_by.")
     return tiles
 
 
@@ -161,6 +162,10 @@ def _refuse_copies_across(store: Store, sides: np.ndarray) -> None:
 def _draw_sides(store: Store, sides: np.ndarray, data: ConfigDict, split_seed: int, seed: int) -> None:
     labels = np.array([tile.label for tile in store.tiles])
     groups = np.array([tile.group for tile in store.tiles])
+    learnable = [store.tiles[row] for row in np.flatnonzero(sides == "train")]
+    if len({tile.group for tile in learnable}) == 1 and all(tile.group and tile.place for tile in learnable):
+        groups = np.full(len(sides), "", "U2")  # of one slide, the most that can be held out is a part
+        groups[sides == "train"] = splits.spatial_blocks(learnable)
 
     def hold_out(side: str, share: float, random: np.random.Generator) -> None:
         rows = np.flatnonzero(sides == "train")

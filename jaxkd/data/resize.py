@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 Size = tuple[int, int]  # height, width
+SAME_SCALE = 0.05  # scales that differ by less, as scanners of one magnification do, count as one
 
 
 def scaled(size: Size, longer_side: int) -> Size:
@@ -49,6 +50,24 @@ def _sparse(source: int, target: int) -> Any:
     import scipy.sparse  # slow to import, and most tiles never need it
 
     return scipy.sparse.csr_array(_whole(source, target))
+
+
+def poses(tile: np.ndarray) -> list[np.ndarray]:
+    """A tile's flips, and its quarter turns if it is square. The first is the tile itself."""
+    flips = [tile, tile[::-1], tile[:, ::-1], tile[::-1, ::-1]]
+    return flips + [each.swapaxes(0, 1) for each in flips] if tile.shape[0] == tile.shape[1] else flips
+
+
+def same_field(pixels: np.ndarray, mpp: float, size: Size, size_mpp: float) -> np.ndarray:
+    """The middle of an image, cut or mirrored to show as much tissue as one of `size` at `size_mpp` does."""
+    shape, wanted = np.array(pixels.shape[:2]), np.maximum(1, np.rint(np.array(size) * size_mpp / mpp).astype(int))
+    if (shape[0] - shape[1]) * (size[0] - size[1]) < 0:
+        wanted = wanted[::-1]
+    if np.allclose(shape, wanted, rtol=SAME_SCALE):
+        return pixels
+    top, left = np.maximum(shape - wanted, 0) // 2
+    margins = [(gap // 2, gap - gap // 2) for gap in np.maximum(wanted - shape, 0)]
+    return np.pad(pixels[top : top + wanted[0], left : left + wanted[1]], [*margins, (0, 0)], mode="symmetric")
 
 
 def conform(pixels: np.ndarray, size: Size) -> np.ndarray:

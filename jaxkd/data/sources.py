@@ -7,42 +7,43 @@ import glob
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from jaxkd.data import catalogue, synthetic
 from jaxkd.data.decode import SUFFIXES
 from jaxkd.data.tables import read_lines, read_table
-from jaxkd.data.tiles import Tile, canonical
+from jaxkd.data.tiles import Tile, canonical, origin_of
 from jaxkd.errors import Refusal, some
 
 MOST_TILES = 5_000_000
 
 
-def find_tiles(source: str | Path) -> list[Tile]:
+def find_tiles(source: str | Path, suffixes: Collection[str] = SUFFIXES) -> list[Tile]:
     """Every tile of `source`, with a label where it gives one. A file or folder comes before a public name."""
     path = Path(source).expanduser().absolute()
     named = str(source) in ("synthetic", *catalogue.PUBLIC) or str(source).startswith("tfds:")
     if (named and not path.exists()) or (path / "dataset_info.json").exists():
         tiles = public_tiles(str(source))
     elif not path.exists() and (matches := sorted(glob.glob(str(path)))):  # noqa: PTH207 (the pattern is absolute)
-        tiles = [tile for match in matches for tile in find_tiles(match)]
+        tiles = [tile for match in matches for tile in find_tiles(match, suffixes)]
     elif not path.exists():
         raise Refusal(f"There is no file or folder {path}. Check the path.")
     elif path.is_dir():
-        tiles = [file_tile(path / name, name) for name in sorted(_walk(path))]
+        tiles = [file_tile(path / name, name) for name in sorted(_walk(path, suffixes))]
     elif path.suffix.lower() == ".zip":
         tiles = zip_tiles(path)
     elif path.suffix.lower() in (".csv", ".tsv"):
         tiles = _table_tiles(path)
     elif path.suffix.lower() == ".txt":
         tiles = _list_tiles(path)
-    elif path.suffix.lower() in SUFFIXES:
+    elif path.suffix.lower() in suffixes:
         tiles = [file_tile(path, path.name)]
     else:
         raise Refusal(f"{path} is of no kind that holds tiles. Give a folder, a .zip, a .csv table or a .txt list.")
     if not tiles:
-        raise Refusal(f"{source} holds no images ({' '.join(sorted(SUFFIXES))}). Check the path.")
+        raise Refusal(f"{source} holds no images ({' '.join(sorted(suffixes))}). Check the path.")
     if garbled := [ascii(tile.path) for tile in tiles if re.search("[\udc80-\udcff]", tile.path)]:
         raise Refusal(f"The names of {some(garbled, 3)} are not UTF-8. Rename them.")
     if len(tiles) > MOST_TILES:
@@ -79,12 +80,12 @@ def _hidden(part: str) -> bool:
     return part.startswith(".") or part in ("__MACOSX", "@eaDir")
 
 
-def _is_image(name: str) -> bool:
+def _is_image(name: str, suffixes: Collection[str] = SUFFIXES) -> bool:
     path = PurePosixPath(name)
-    return path.suffix.lower() in SUFFIXES and not any(map(_hidden, path.parts))
+    return path.suffix.lower() in suffixes and not any(map(_hidden, path.parts))
 
 
-def _walk(root: Path) -> Iterator[str]:
+def _walk(root: Path, suffixes: Collection[str]) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         raise error
 
@@ -93,15 +94,19 @@ def _walk(root: Path) -> Iterator[str]:
         above = {path.resolve() for path in (here, *here.parents)}  # a link to one of these is a loop
         folders[:] = [name for name in folders if not _hidden(name) and (here / name).resolve() not in above]
         prefix = here.relative_to(root)
-        yield from ((prefix / name).as_posix() for name in files if _is_image(name))
+        yield from ((prefix / name).as_posix() for name in files if _is_image(name, suffixes))
 
 
 def _top_folder(name: str) -> str:
     return name.partition("/")[0] if "/" in name else ""
 
 
+def _tile(path: str, name: str, open: Callable[[], IO[bytes]]) -> Tile:
+    return Tile(path, name, open, _top_folder(name), *origin_of(name) or ())
+
+
 def file_tile(path: Path, name: str) -> Tile:
-    return Tile(str(path), canonical(name), lambda: path.open("rb"), _top_folder(canonical(name)))
+    return _tile(str(path), canonical(name), lambda: path.open("rb"))
 
 
 def _member_name(member: zipfile.ZipInfo) -> str:
@@ -125,10 +130,7 @@ def zip_tiles(path: Path, keep: str = "") -> list[Tile]:
             break
         names = [name for name in names if "/" in name[skip:]]  # not a preview beside the wrapper
         skip += len(tops.pop()) + 1
-    return [
-        Tile(f"{path}/{name}", name[skip:], functools.partial(archive.open, members[name]), _top_folder(name[skip:]))
-        for name in names
-    ]
+    return [_tile(f"{path}/{name}", name[skip:], functools.partial(archive.open, members[name])) for name in names]
 
 
 class _Resolver:
@@ -159,9 +161,9 @@ def _table_tiles(path: Path) -> list[Tile]:
         if not row["path"]:
             raise Refusal(f"{path}, line {line}, has no path. Fill it in, or remove the row.")
         label, group = (" ".join(row.get(column, "").split()) for column in ("label", "group"))
-        x, y = row.get("x", ""), row.get("y", "")
-        place = (int(x), int(y)) if x.isdecimal() and y.isdecimal() else None
-        tiles.append(dataclasses.replace(resolve(row["path"]), label=canonical(label), group=group, place=place))
+        x, y, tile = row.get("x", ""), row.get("y", ""), resolve(row["path"])
+        place = (int(x), int(y)) if x.isdecimal() and y.isdecimal() else tile.place
+        tiles.append(dataclasses.replace(tile, label=canonical(label), group=group or tile.group, place=place))
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(tile.label for tile in tiles):
         if spellings.setdefault(label.casefold(), label) != label:

@@ -76,6 +76,22 @@ def hold_out_groups(
     return rows[np.isin(group_of, chosen)]
 
 
+def with_their_groups(chosen: np.ndarray, tiles: Sequence[Tile]) -> np.ndarray:
+    """A bool for each tile: it is `chosen`, or of one group with a tile that is."""
+    groups = np.array([tile.group for tile in tiles])
+    return chosen | np.isin(groups, groups[chosen]) & (groups != "")
+
+
+def spatial_blocks(tiles: Sequence[Tile]) -> np.ndarray:
+    """Each tile's block, of 16: the tiles of one slide are halved across their longer extent, again and again."""
+    places, block_of = np.array([tile.place for tile in tiles]), np.zeros(len(tiles), int)
+    for cut in (8, 4, 2, 1):
+        for members in [np.flatnonzero(block_of == block) for block in np.unique(block_of)]:
+            along = places[members, np.ptp(places[members], axis=0).argmax()]
+            block_of[np.array_split(members[np.argsort(along, kind="stable")], 2)[1]] += cut
+    return block_of
+
+
 def bach_patients(tiles: Sequence[Tile]) -> np.ndarray:
     """The test photos of eva's patient-disjoint split of BACH, which goes by the original numbering."""
     order = sorted(range(len(tiles)), key=lambda row: (tiles[row].label, tiles[row].name))

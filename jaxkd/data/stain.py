@@ -54,7 +54,7 @@ def _macenko(densities: Array, stained: Array) -> Array:
 
     def leading(scatter: Array) -> Array:
         for _ in range(8):  # the 256th power leaves the first eigenvector alone in every row
-            scatter /= scatter.diagonal().sum() + 1e-20
+            scatter /= scatter[0, 0] + scatter[1, 1] + scatter[2, 2] + 1e-20
             scatter @= scatter
         return _unit(jnp.array([1.0, 0.3, -0.1]) @ scatter)
 

@@ -2,12 +2,13 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from jaxkd.errors import Refusal
-from jaxkd.files import read_text, write_text
+from jaxkd.files import atomically, read_text
 
 MOST_BYTES = 1 << 30
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -27,9 +28,8 @@ def _from_text(cell: str) -> str:
 
 
 def write_table(target: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in (header, *rows))
-    write_text(target, text.getvalue())
+    with atomically(target) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(map(as_text, row) for row in itertools.chain([header], rows))
 
 
 def read_lines(path: Path) -> list[str]:

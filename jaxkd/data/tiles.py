@@ -1,9 +1,10 @@
 """A tile: where an image is, and what is known of it."""
 
 import dataclasses
+import re
 import unicodedata
 from collections.abc import Callable
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,22 @@ class Tile:
         except Exception as error:  # image decoders raise many kinds
             cause = getattr(error, "strerror", None) or "it is cut short, damaged or not an image"
             raise Unreadable(cause) from error
+
+
+class Origin(NamedTuple):
+    group: str
+    mpp: float
+    place: tuple[int, int]
+
+
+def tile_file_name(slide: str, x: int, y: int, mpp: float) -> str:
+    """The name holds the tile's origin, which so survives being moved between folders, zipped or listed."""
+    return f"{slide}__x{x}_y{y}_mpp{mpp:.4g}.png"
+
+
+def origin_of(name: str) -> Origin | None:
+    found = re.search(r"([^/]+)__x(\d+)_y(\d+)_mpp(\d+(?:\.\d+)?)[^/]*$", canonical(name))
+    return Origin(found[1], float(found[4]), (int(found[2]), int(found[3]))) if found else None
 
 
 def canonical(name: str) -> str:

@@ -26,31 +26,40 @@ _MISTAKES = 16
 
 def write_report(
     target: Path,
-    config: ConfigDict,
     results: dict[str, Any],
-    log_rows: list[dict[str, Any]],
-    model: Classifier,
-    dataset: Dataset,
     scored: Sequence[Tile],
+    classes: Sequence[str],
     probabilities: np.ndarray,
+    training: dict[str, Any] | None = None,
 ) -> None:
+    """`training` is from `training_part`, where the scores are a run's own."""
+    write_page(
+        target,
+        results=results,
+        reliability=plots.reliability(results["calibration"]["bins"]) if len(probabilities) else None,
+        mistakes=_mistakes(scored, classes, probabilities),
+        training=training,
+    )
+
+
+def write_page(target: Path, template: str = "report.html", **contents: Any) -> None:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxkd.evaluation", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     pages.filters["percent"] = lambda share: "–" if share is None else f"{100 * share:.1f}"
-    page = pages.get_template("report.html").render(
-        results=results,
-        synthetic=(config.data.path or config.data.public) == "synthetic",
-        settings=flatten(config.to_dict()),
-        curves=plots.curves(log_rows, results["phases"]) if log_rows else None,
-        reliability=plots.reliability(results["calibration"]["bins"]) if len(probabilities) else None,
-        mistakes=_mistakes(scored, model.classes, probabilities),
-        samples=_samples(
-            config, model, dataset, [METHODS[each["method"]] for each in results["phases"] if each["steps"]]
-        ),
-        stain=model.preprocessing.stain,
-    )
-    write_text(target, page)
+    write_text(target, pages.get_template(template).render(**contents))
+
+
+def training_part(
+    config: ConfigDict, phases: list[dict[str, Any]], log: list[dict[str, Any]], model: Classifier, dataset: Dataset
+) -> dict[str, Any]:
+    return {
+        "synthetic": (config.data.path or config.data.public) == "synthetic",
+        "settings": flatten(config.to_dict()),
+        "curves": plots.curves(log, phases) if log else None,
+        "samples": _samples(config, model, dataset, [METHODS[each["method"]] for each in phases if each["steps"]]),
+        "stain": model.preprocessing.stain,
+    }
 
 
 def _mistakes(tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarray) -> list[dict[str, Any]]:

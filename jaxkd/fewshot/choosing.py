@@ -9,7 +9,7 @@ from scipy.cluster import vq
 from jaxkd.fewshot.head import scaling, solve
 
 _COMPONENTS = 64
-_SHORTLIST = 8  # times as many doubtful tiles as are wanted
+_SPARE = 128  # doubtful tiles to pick varied ones from, beyond twice as many as are wanted
 
 
 def choose_tiles(
@@ -21,7 +21,7 @@ def choose_tiles(
         targets = np.eye(labels.max() + 1)[labels[labelled]]
         head = solve(features, widths, labelled, targets, candidates[:0], most_landmarks)
         second, best = np.sort(head.scores(features, candidates), 1)[:, -2:].T
-        candidates = candidates[np.argsort(best - second, kind="stable")[: _SHORTLIST * count]]
+        candidates = candidates[np.argsort(best - second, kind="stable")[: 2 * count + _SPARE]]
     # Not on the sphere, which would spread out a class that fills the pool and so lies at its centre.
     points = features[candidates] * scaling(features, widths)[1]
     return candidates[_typical(points, count, np.random.default_rng(seed))]

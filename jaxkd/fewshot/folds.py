@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxkd.data.splits import spatial_blocks
 from jaxkd.data.tiles import Tile
 
 
@@ -13,21 +14,8 @@ def draw_folds(tiles: Sequence[Tile], digests: np.ndarray, count: int, seed: int
     if len(set(groups)) > 1:
         return _deal(groups, labels, count, seed), "by slide"
     if all(tile.place for tile in tiles):
-        blocks = _blocks(np.array([tile.place for tile in tiles]), np.arange(len(tiles)), 4)
-        units = np.zeros(len(tiles), int)
-        for number, members in enumerate(blocks):
-            units[members] = number
-        return _deal(units, labels, count, seed), "within-slide, by spatial blocks"
+        return _deal(spatial_blocks(tiles), labels, count, seed), "within-slide, by spatial blocks"
     return _deal(digests, labels, count, seed), "within-slide, by random tiles" if groups[0] else "by random tiles"
-
-
-def _blocks(places: np.ndarray, members: np.ndarray, cuts: int) -> list[np.ndarray]:
-    """Halves the tiles across their longer extent, again and again."""
-    if not cuts or len(members) < 2:
-        return [members]
-    along = places[members, np.ptp(places[members], axis=0).argmax()]
-    halves = np.array_split(members[np.argsort(along, kind="stable")], 2)
-    return [block for half in halves for block in _blocks(places, half, cuts - 1)]
 
 
 def _deal(units: np.ndarray, labels: np.ndarray, count: int, seed: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from jaxkd.data.store import in_batches
 from jaxkd.models.texture import kernel, on_sphere
 
 RIDGE = 0.01
-_GUESS_RIDGE = 2.0  # a guessed label counts for this much less
+_GUESS_RIDGE = 0.5  # so a guessed label counts for a fiftieth of a true one
 _ROUNDS = 8
 _NEIGHBOURS = 6  # counting the tile itself
 _OWN_SAY = 0.3

@@ -1,0 +1,35 @@
+"""`jaxkd evaluate`."""
+
+import argparse
+from pathlib import Path
+
+SUMMARY = "score a model on other labelled tiles"
+HELP = """\
+Scores a model on labelled tiles, and writes results.json, predictions.csv and report.html.
+Tiles that the model learnt from are left out, and so are the others of their slides.
+
+example:
+  jaxkd evaluate runs/mine/model other_tiles --out=scored
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="a model/ folder, or the workdir that holds one")
+    parser.add_argument("data", help="class folders, a zip of them, a table or a public set's name")
+    parser.add_argument("--out", required=True, help="a folder for the results")
+    parser.add_argument("--group-by", default="", help="a regular expression that finds the slide in a path")
+    parser.add_argument("--mpp", type=float, help="the tiles' µm/px, if it is not the model's")
+    parser.add_argument("--turns", action="store_true", help="average over flips and quarter turns")
+    parser.add_argument("--include-seen", action="store_true", help="score the tiles that it learnt from, too")
+
+
+def run(options: argparse.Namespace) -> None:
+    from jaxkd.config.limits import check
+    from jaxkd.evaluation.metrics import headline
+    from jaxkd.prediction import evaluate
+
+    check("--group-by", options.group_by, "data.group_by")
+    settings = options.group_by, options.mpp, options.turns, options.include_seen
+    results = evaluate(options.model, options.data, options.out, *settings)
+    print(f"Accuracy on {results['tiles']['test']} tiles: {headline(results)}")
+    print(f"Report: {Path(options.out, 'report.html')}")

@@ -1,0 +1,33 @@
+"""`jaxkd predict`."""
+
+import argparse
+
+SUMMARY = "predict tiles, and map slides"
+HELP = """\
+Predicts tiles into predictions.csv. Maps each slide into a table, a GeoJSON file for QuPath and a picture, and
+gathers the classes' areas in areas.csv. Slides that this model has already mapped there are skipped.
+
+examples:
+  jaxkd predict runs/mine/model new_tiles --out=predicted
+  jaxkd predict runs/mine/model slides --out=maps
+  jaxkd predict runs/mine/model photo.jpg --out=maps --as=slide --mpp=0.5
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="a model/ folder, or the workdir that holds one")
+    parser.add_argument("inputs", nargs="+", help="tiles, slides, folders of either, zips, tables or lists")
+    parser.add_argument("--out", required=True, help="a folder for the results")
+    parser.add_argument("--mpp", type=float, help="the inputs' µm/px, in place of what their files say")
+    parser.add_argument("--as", dest="kind", choices=("tile", "slide"), help="by default, tiled or large means slide")
+    parser.add_argument("--stride", type=int, help="between a map's tiles, in the model's pixels (default: one tile)")
+    parser.add_argument("--turns", action="store_true", help="average over flips and quarter turns: 8 times the work")
+    parser.add_argument("--model-mpp", type=float, help="the training tiles' µm/px, if the model lacks it")
+
+
+def run(options: argparse.Namespace) -> None:
+    from jaxkd.prediction import predict
+
+    settings = options.mpp, options.kind, options.stride, options.turns, options.model_mpp
+    for table in predict(options.model, options.inputs, options.out, *settings):
+        print(f"Wrote {table}")

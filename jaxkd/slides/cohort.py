@@ -1,0 +1,92 @@
+"""Many slides into one folder: each is mapped once, and their areas are gathered into areas.csv."""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxkd.classifier import Classifier
+from jaxkd.data.tables import write_table
+from jaxkd.errors import Refusal
+from jaxkd.files import read_json, write_json
+from jaxkd.slides.grid import Grid
+from jaxkd.slides.mapping import OUTPUTS, map_slide
+from jaxkd.slides.reading import Slide
+
+log = logging.getLogger(__name__)
+RECORD = ".map.json"
+
+
+def map_slides(
+    model: Classifier, slides: Mapping[str, Path], out: Path, mpp: float | None, stride: int | None, turns: bool
+) -> list[str]:
+    """Gives what went wrong, a line for each slide. One bad slide does not stop the rest."""
+    if not model.mpp:
+        raise Refusal("The model does not know its tiles' µm/px, which slides are scaled to. Give it as --model-mpp.")
+    mapper, failed, problems = {"model": model.digest, "model_mpp": model.mpp}, {}, []
+    for name, path in slides.items():
+        record_path = out / f"{name}{RECORD}"
+        try:
+            record: dict[str, Any] = {"path": str(path), "file": _fingerprint(path), "mapper": mapper}
+            record["options"] = {"mpp": mpp, "stride": stride, "turns": turns}
+            before = _earlier_record(out, name, record)
+            whole = "areas" in before and all((out / f"{name}{suffix}").exists() for suffix in OUTPUTS)
+            if whole and all(before[key] == record[key] for key in ("file", "mapper", "options")):
+                log.info("%s: already mapped by this model.", name)
+                record = before | record
+            else:
+                grid = Grid.over(Slide(path, mpp), model.tile_size, model.mpp, stride)
+                write_json(record_path, record)  # claims the names, and says that they are not yet whole
+                record |= map_slide(model, grid, out, name, turns)
+            write_json(record_path, record)
+            if record["missing_tiles"]:
+                problems.append(f"{path} is damaged at {record['missing_tiles']} tile(s), which are marked missing.")
+                log.warning(problems[-1])
+        except Refusal as refusal:
+            log.warning("%s: not mapped. %s", name, refusal)
+            failed[name] = {"path": str(path), "problem": str(refusal)}
+            problems.append(str(refusal))
+    records = {path.name.removesuffix(RECORD): read_json(path) for path in out.glob(f"[!.]*{RECORD}")}
+    done = {name: each for name, each in records.items() if each["mapper"] == mapper and "areas" in each}
+    _write_areas(out / "areas.csv", model.classes, failed | {k: v for k, v in done.items() if k not in failed})
+    return problems
+
+
+def _fingerprint(path: Path) -> str:
+    """Tells slides apart without reading gigabytes, wherever they have been copied to."""
+    try:
+        size, hashed = path.stat().st_size, hashlib.sha256()
+        with path.open("rb") as file:
+            for part in range(17):
+                file.seek(max(0, size - (1 << 16)) * part // 16)
+                hashed.update(file.read(1 << 16))
+    except OSError as error:
+        raise Refusal(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    return f"{size}-{hashed.hexdigest()[:32]}"
+
+
+def _earlier_record(out: Path, name: str, record: dict[str, Any]) -> dict[str, Any]:
+    """Refuses to write over a user's own file, such as their annotations, or over another slide's map."""
+    if not (out / f"{name}{RECORD}").exists():
+        if clash := next((path for suffix in OUTPUTS if (path := out / f"{name}{suffix}").exists()), None):
+            raise Refusal(f"{clash} exists and is not a map of jaxkd's. Choose another --out.")
+        return {}
+    before = read_json(out / f"{name}{RECORD}")
+    if before["file"] != record["file"] and before["path"] != record["path"]:
+        raise Refusal(f"{out} holds the map of another slide called {name}, {before['path']}. Choose another --out.")
+    return before
+
+
+def _write_areas(target: Path, classes: tuple[str, ...], records: Mapping[str, dict[str, Any]]) -> None:
+    counts = ["mpp", "tiles", "missing_tiles", "coverage"]
+
+    def figures(record: dict[str, Any]) -> list[object]:
+        if "areas" not in record:
+            return [""] * (len(counts) + 1 + len(classes))
+        areas = record["areas"].values()
+        return [round(each, 6) for each in (*(record[key] for key in counts), sum(areas), *areas)]
+
+    header = ["slide", "path", *counts, "tissue_mm2", *(f"mm2_{name}" for name in classes), "problem"]
+    rows = ([name, each["path"], *figures(each), each.get("problem", "")] for name, each in sorted(records.items()))
+    write_table(target, header, rows)

@@ -1,0 +1,61 @@
+"""From a slide to its map: a class for each cell of tissue, and the files that show them."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from jaxkd.classifier import Classifier
+from jaxkd.data.tables import write_table
+from jaxkd.evaluation.predictions import verdict, verdict_columns
+from jaxkd.slides import qupath
+from jaxkd.slides.grid import Grid, in_reading_order
+from jaxkd.slides.overlay import GLASS, MISSING, Colour, draw_overlay, palette
+from jaxkd.slides.reading import Box
+from jaxkd.slides.tissue import find_tissue
+
+log = logging.getLogger(__name__)
+OUTPUTS = (".csv", ".geojson", ".png")
+
+
+def map_slide(model: Classifier, grid: Grid, out: Path, name: str, turns: bool) -> dict[str, Any]:
+    """Writes the slide's `OUTPUTS`, and gives its areas in mm²."""
+    mask, picture = find_tissue(grid)
+    places, mpp = in_reading_order(mask), grid.slide.mpp
+    log.info("%s: %d tiles of tissue, %.0f%% of the slide.", name, len(places), 100 * mask.mean())
+    boxes = tqdm((grid.tile_box(*place) for place in places), name, len(places), leave=False, disable=None)
+    probabilities = model.over(grid.tile, boxes, turns)
+    order = np.lexsort(places.T[::-1])
+    places, probabilities = places[order], probabilities[order]
+    readable = ~np.isnan(probabilities[:, 0])
+    cells = np.full(mask.shape, GLASS, np.int16)
+    cells[mask] = np.where(readable, probabilities.argmax(1), MISSING)
+
+    def scored() -> Iterator[tuple[Box, np.ndarray]]:
+        return ((grid.cells(*place), row) for place, row in zip(places, probabilities, strict=True))
+
+    def outlined() -> Iterator[tuple[Box, str, Colour, dict[str, float]]]:
+        colours = palette(len(model.classes))
+        for box, row in (each for each, whole in zip(scored(), readable, strict=True) if whole):
+            measured = {f"prob_{each}": round(p, 4) for each, p in zip(model.classes, row.tolist(), strict=True)}
+            yield box, model.classes[row.argmax()], colours[row.argmax()], measured
+
+    sizes = np.array([box.width * box.height for box, _ in scored()]) * mpp**2 / 1e6
+    areas = {each: float(sizes[cells[mask] == place].sum()) for place, each in enumerate(model.classes)}
+    rows = (
+        [*box, *verdict(model.classes, row), "missing: the file is damaged here" if np.isnan(row[0]) else ""]
+        for box, row in scored()
+    )
+    write_table(out / f"{name}.csv", [*Box._fields, *verdict_columns(model.classes), "problem"], rows)
+    qupath.write_tiles(out / f"{name}.geojson", grid.slide.bounds, outlined())
+    draw_overlay(out / f"{name}.png", name, picture, grid, cells, areas)
+    return {
+        "mpp": mpp,
+        "tiles": len(places),
+        "missing_tiles": int(np.sum(~readable)),
+        "coverage": float(sizes.sum() * 1e6 / mpp**2 / grid.slide.bounds.width / grid.slide.bounds.height),
+        "areas": areas,
+    }

@@ -1,0 +1,84 @@
+"""Slides for tests, in the formats that scanners write."""
+
+import json
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from tests import support
+
+SIDE, MPP = 24, 0.5  # of the `finished` model's tiles
+NAMES = list(support.COLOURS)
+
+
+def mosaic(layout):
+    """A tile of each class in `layout`, and glass where it has -1."""
+    layout = np.array(layout)
+    pixels = np.full((*np.multiply(layout.shape, SIDE), 3), 243, np.uint8)
+    for row, column in np.argwhere(layout >= 0):
+        tile = support.image([row, column, 7], support.COLOURS[NAMES[layout[row, column]]])
+        pixels[row * SIDE : (row + 1) * SIDE, column * SIDE : (column + 1) * SIDE] = tile
+    return pixels
+
+
+def write_slide(path, pixels, mpp=MPP, levels=(1, 4), description=None, compression="zlib"):
+    """A pyramidal TIFF."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tifffile.TiffWriter(path) as file:
+        for factor in levels:
+            scale = {"resolution": (1e4 / mpp / factor,) * 2, "resolutionunit": "CENTIMETER"} if mpp else {}
+            file.write(
+                np.asarray(Image.fromarray(pixels).reduce(factor)),
+                tile=(32, 32),
+                compression=compression,
+                subfiletype=int(factor > 1),
+                description=description,
+                metadata=None,
+                **scale,
+            )
+    return path
+
+
+def write_leica(path, pixels, x, y):
+    """A scanned region that lies at (x, y) on its slide."""
+    (height, width, _), nm = pixels.shape, round(1000 * MPP)
+    description = f"""<?xml version="1.0"?><scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">
+        <collection sizeX="{1000 * nm}" sizeY="{1000 * nm}"><image>
+        <pixels><dimension sizeX="{width}" sizeY="{height}" r="0" ifd="0"/></pixels>
+        <view sizeX="{width * nm}" sizeY="{height * nm}" offsetX="{x * nm}" offsetY="{y * nm}"/>
+        <creationDate>2020</creationDate><device model="SCN400" version="1"/>
+        <scanSettings><objectiveSettings><objective>20</objective></objectiveSettings><illuminationSettings>
+        <numericalAperture>0.4</numericalAperture><illuminationSource>brightfield</illuminationSource>
+        </illuminationSettings></scanSettings></image></collection></scn>"""
+    return write_slide(path, pixels, levels=(1,), description=description)
+
+
+def damage(path, tile):
+    with tifffile.TiffFile(path) as file:
+        start = file.pages[0].dataoffsets[tile]
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(b"\xff" * 64)
+
+
+def ring(left, top, right, bottom):
+    """In tiles."""
+    return [[SIDE * x, SIDE * y] for x, y in ((left, top), (right, top), (right, bottom), (left, bottom), (left, top))]
+
+
+def write_annotations(path, *named_polygons):
+    """Each is a class, then polygons, each of which is an outline and its holes."""
+    features = [
+        {
+            "type": "Feature",
+            "geometry": {"type": "MultiPolygon", "coordinates": polygons}
+            if len(polygons) > 1
+            else {"type": "Polygon", "coordinates": polygons[0]},
+            "properties": {"objectType": "annotation"} | ({"classification": {"name": name}} if name else {}),
+        }
+        for name, *polygons in named_polygons
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return path
