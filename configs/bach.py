@@ -23,4 +23,5 @@ def get_config() -> ConfigDict:
         warmup=0.1,
     )
     config.loss.update(alpha=0.3, reverse_alpha=0.5, temperature=2)
+    config.sweep.update(methods="finetune,teacher_alone,kd,reverse_kd,bilateral", seeds=(1, 2, 3), published="bach")
     return config

@@ -25,4 +25,5 @@ def get_config() -> ConfigDict:
         checkpoint_every=500,
     )
     config.loss.reverse_alpha = config.loss.alpha
+    config.sweep.update(methods="finetune,teacher_alone,kd,reverse_kd,bilateral", seeds=(1, 2, 3), published="bach")
     return config

@@ -9,4 +9,5 @@ def get_config() -> ConfigDict:
     config = load_config("kather16")
     config.data.public = "nct_crc_he_100k"
     config.data.per_class = 625
+    config.sweep.update(methods="finetune,kdctcnet", published="kather19")
     return config

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from jaxkd.prediction import evaluate, predict
     from jaxkd.slides.cutting import tile
     from jaxkd.suggestions import suggest
+    from jaxkd.sweeping import sweep
 
 __all__ = [
     "Classifier",
@@ -24,6 +25,7 @@ __all__ = [
     "load_config",
     "predict",
     "suggest",
+    "sweep",
     "tile",
     "train",
 ]
@@ -35,6 +37,7 @@ _HOMES = {
     "load_config": "config",
     "predict": "prediction",
     "suggest": "suggestions",
+    "sweep": "sweeping",
     "tile": "slides.cutting",
     "train": "experiment",
 }

@@ -36,6 +36,10 @@ _COLUMNS = ("path", "label", "group", "split", "pixels")
 _ELSEWHERE = "Choose another --workdir"
 
 
+class Busy(Refusal):
+    """Another process holds the workdir."""
+
+
 def _has_progress(workdir: Path) -> bool:
     """A start that took no step, such as one that ran out of memory, leaves nothing worth protecting."""
     log = workdir / "metrics.jsonl"
@@ -68,7 +72,7 @@ def claimed(workdir: Path, config: ConfigDict, dataset: Dataset, cast: Mapping[s
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise Refusal(f"Another run is using {workdir}. {_ELSEWHERE}, or wait for it.") from None
+        raise Busy(f"Another run is using {workdir}. {_ELSEWHERE}, or wait for it.") from None
     try:
         check_config(workdir, config)
         # Random weights differ in their last bits between machines, and the seed already stands for them.

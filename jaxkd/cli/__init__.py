@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from jaxkd.cli import evaluate, export, predict, suggest, tile, train
+from jaxkd.cli import evaluate, export, predict, suggest, sweep, tile, train
 from jaxkd.errors import Refusal
 
 
@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="jaxkd", description="Train tissue classifiers from few labels.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in (train, predict, evaluate, tile, suggest, export):
+    for command in (train, predict, evaluate, tile, suggest, export, sweep):
         own = commands.add_parser(
             command.__name__.rpartition(".")[2],
             help=command.SUMMARY,

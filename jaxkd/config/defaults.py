@@ -12,6 +12,7 @@ PER_PHASE = ("train", "loss")
 # their pixels and their side of the split, which lets them move.
 FREE_ON_RESUME = re.compile(
     r"data\.(path|public|unlabelled|test_path|train_list|test_list|stain_target|resident_gb)|.*\.(checkpoint|log)_every"
+    r"|sweep\..*"
 )
 
 
@@ -35,6 +36,9 @@ def defaults() -> ConfigDict:
                 "fraction": 1.0,
                 "per_class": placeholder(int),
                 "split_seed": placeholder(int),
+                "train_count": placeholder(int),
+                "folds": 0,
+                "fold": placeholder(int),
                 "group_by": "",
                 "mpp": placeholder(float),
                 "stain": "none",
@@ -81,9 +85,11 @@ def defaults() -> ConfigDict:
                 "smoothing": 0.1,
                 "virtual_confidence": 0.99,
                 "hybrid_start": 0.5,
+                "attention_weight": 0.01,
             },
             "texture": {"backbones": "resnet50,dinov2_small", "copies": 1, "landmarks": 3000, "folds": 5},
             "bilateral": {"phases": 3, "target": placeholder(float)},
+            "sweep": {"methods": "", "fractions": (), "seeds": (), "published": ""},
             "phases": {},
         }
     )

@@ -45,12 +45,16 @@ _RANGES: dict[str, tuple[float, float]] = {
     "texture.copies": (0, 7),
     "texture.landmarks": (2, 20000),
     "texture.folds": (2, 1000),
+    "sweep.fractions": (1e-9, 1),
+    "sweep.seeds": (0, 2**31 - 1),
+    "data.train_count": (2, math.inf),
     "bilateral.phases": (1, 1000),
     "bilateral.target": _SHARE,
 }
 
 _CHOICES = {
     "data.stain": ("none", "vahadane", "macenko"),
+    "sweep.published": ("", "kather16", "kather19", "bach"),
     "train.dtype": ("auto", "bfloat16", "float32"),
     "train.optimizer": ("sgd", "adamw"),
     "train.schedule": ("steps", "cosine"),

@@ -1,6 +1,7 @@
 """What a training step sees of each tile: crops, flips and other changes, all made on the device."""
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -31,15 +32,21 @@ class Views:
     def local(self, key: Array, tiles: Array) -> Array:
         """(crops, batch, height, width, 3): small squares from anywhere in each tile."""
         keys = jax.random.split(key, (self.local_count, len(tiles)))
-        return jax.vmap(jax.vmap(self._crop), in_axes=(0, None))(keys, tiles)
+        crop = functools.partial(self._crop, (self.local_size, self.local_size))
+        return jax.vmap(jax.vmap(crop), in_axes=(0, None))(keys, tiles)
 
-    def _crop(self, key: Array, tile: Array) -> Array:
+    def enlarged(self, key: Array, tiles: Array, size: Size) -> Array:
+        """(batch, height, width, 3): one such crop of each tile, in the shape of a whole view."""
+        return jax.vmap(functools.partial(self._crop, size))(jax.random.split(key, len(tiles)), tiles)
+
+    def _crop(self, size: Size, key: Array, tile: Array) -> Array:
         place_key, vary_key = jax.random.split(key)
         share, down, across = jax.random.uniform(place_key, (3,))
         height, width, _ = tile.shape
         side = (self.local_min + share * (self.local_max - self.local_min)) * min(height, width)
-        rows = resize.filter_matrix(jnp, height, self.local_size, down * (height - side), side)
-        columns = resize.filter_matrix(jnp, width, self.local_size, across * (width - side), side)
+        tall, wide = (side * (each / min(size)) for each in size)
+        rows = resize.filter_matrix(jnp, height, size[0], down * (height - tall), tall)
+        columns = resize.filter_matrix(jnp, width, size[1], across * (width - wide), wide)
         return self._vary(vary_key, resize.apply(tile, rows, columns))
 
     def _vary(self, key: Array, image: Array) -> Array:

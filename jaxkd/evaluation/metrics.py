@@ -70,6 +70,19 @@ def interval(right: np.ndarray, groups: np.ndarray | None = None) -> tuple[float
     return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
 
 
+def mean_interval(
+    values: np.ndarray, units: np.ndarray | None = None, weights: np.ndarray | None = None
+) -> tuple[float, float] | tuple[None, None]:
+    """Student's 95% interval for a mean, where only values of different `units` are independent."""
+    _, unit_of = np.unique(np.arange(len(values)) if units is None else units, return_inverse=True)
+    shares = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
+    surplus = np.bincount(unit_of, shares * (values - shares @ values))
+    if len(surplus) < 2:
+        return None, None
+    reach = special.stdtrit(len(surplus) - 1, 0.975) * math.sqrt(len(surplus) / (len(surplus) - 1) * surplus @ surplus)
+    return float(shares @ values - reach), float(shares @ values + reach)
+
+
 def auroc(positive: np.ndarray, scores: np.ndarray) -> float | None:
     if positive.all() or not positive.any():
         return None

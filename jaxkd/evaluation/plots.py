@@ -2,13 +2,16 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
+
+from jaxkd.files import atomically
 
 _COLOURS = {"model": "#5b3a9b", "teacher": "#d1691f"}
 
@@ -24,12 +27,15 @@ def picture(pixels: Any, longest_side: int = 256) -> str:
     return _url("jpeg", content)
 
 
-def _finish(figure: Figure) -> str:
-    for axes in figure.axes:
+def _finish(figure: Figure, target: Path | None = None) -> str:
+    for axes in (each for each in figure.axes if not each.images):
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.2)
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=130)
+    if target:
+        with atomically(target) as draft:
+            draft.write_bytes(content.getvalue())
     return _url("png", content)
 
 
@@ -75,3 +81,43 @@ def reliability(bins: Sequence[dict[str, float]]) -> str:
     axes.scatter(confidence, accuracy, 10 + 300 * tiles / tiles.sum(), color=_COLOURS["model"], clip_on=False)
     axes.set(xlabel="confidence", ylabel="share that is right", xlim=(0, 1), ylim=(0, 1))
     return _finish(figure)
+
+
+def against_labels(rows: Sequence[dict[str, Any]], target: Path) -> str:
+    """A sweep's rows: each method's accuracy with its deviation over seeds, and the published one dotted."""
+    figure = Figure(figsize=(6.4, 4), layout="constrained")
+    axes, done = figure.subplots(), [row for row in rows if row["finished"]]
+    for number, method in enumerate(dict.fromkeys(row["method"] for row in done)):
+        own = sorted((row for row in done if row["method"] == method), key=lambda row: row["labels"])
+        labels, accuracy, deviation, published = (
+            np.array([row[key] for row in own], float) for key in ("labels", "accuracy", "deviation", "published")
+        )
+        axes.errorbar(labels, accuracy, np.nan_to_num(deviation), fmt="o-", color=f"C{number}", label=method, capsize=3)
+        if np.isfinite(published).any():
+            axes.plot(labels, published, "x:", color=f"C{number}", label=f"{method}, published")
+    ticks = sorted({row["labels"] for row in done})
+    axes.set(xscale="log", xlabel="labelled tiles", ylabel="accuracy, %")
+    axes.set_xticks(ticks, [str(each) for each in ticks])
+    axes.minorticks_off()
+    _legend(axes)
+    return _finish(figure, target)
+
+
+def confusions(matrices: Mapping[str, tuple[list[str], np.ndarray]], target: Path) -> str:
+    """Side by side, as percent of each true class."""
+    columns = 2 if len(matrices) == 4 else min(3, len(matrices))
+    rows = -(-len(matrices) // columns)
+    figure = Figure(figsize=(4.4 * columns, 4.4 * rows), layout="constrained")
+    for number, (method, (names, counts)) in enumerate(matrices.items(), 1):
+        axes, shares = figure.add_subplot(rows, columns, number), counts / np.maximum(counts.sum(1, keepdims=True), 1)
+        axes.imshow(shares**0.6, cmap="Purples", vmin=0, vmax=1)
+        axes.set(title=method, xlabel="predicted", ylabel="true")
+        if len(names) <= 20:  # more would not be legible
+            axes.set_xticks(range(len(names)), names, rotation=90, fontsize=8, parse_math=False)
+            axes.set_yticks(range(len(names)), names, fontsize=8, parse_math=False)
+            for row, column in np.argwhere(shares >= 0.005):
+                colour = "white" if shares[row, column] > 0.45 else "black"
+                axes.text(
+                    column, row, f"{100 * shares[row, column]:.0f}", ha="center", va="center", color=colour, size=8
+                )
+    return _finish(figure, target)

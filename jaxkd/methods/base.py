@@ -66,11 +66,13 @@ class Batch(NamedTuple):
     global_view: Array
     local_views: Array  # (crops, batch, side, side, 3)
     labels: Array
+    enlarged_view: Array | None = None  # one local crop, at the global size
 
     @classmethod
     def of(cls, views: Views, key: Array, tiles: Array, labels: Array, size: Size) -> "Batch":
         global_key, local_key = jax.random.split(key)
-        return cls(views.whole(global_key, tiles, size), views.local(local_key, tiles), labels)
+        enlarged = views.enlarged(local_key, tiles, size)
+        return cls(views.whole(global_key, tiles, size), views.local(local_key, tiles), labels, enlarged)
 
 
 class Outcome(NamedTuple):
@@ -84,4 +86,5 @@ class Method(NamedTuple):
     taught: bool = False  # by a teacher
     memorised: bool = False  # its batches hold unlabelled tiles too, and the teacher's probabilities as labels
     crops: bool = False  # uses the local views
+    convolutional: bool = False  # works on feature maps
     own: Callable[[Models, Array], Tree] | None = None  # makes its own parameters

@@ -60,10 +60,10 @@ def cast(config: ConfigDict, phases: list[Phase]) -> tuple[dict[str, Classifier]
             raise Refusal(f"The teacher {folder} and the tiles differ in the classes {odd}. Name them alike.")
         preprocessing = Preprocessing(dataset.store.size, scaled(dataset.tile_size, sides[TEACHER]), stain)
         cast[TEACHER] = dataclasses.replace(saved, preprocessing=preprocessing, tile_size=dataset.tile_size)
-    if config.method == "hybrid" and not all(
+    if any(phase.method.convolutional for phase in phases) and not all(
         "batch_stats" in each.variables and each.architecture != "texture" for each in cast.values()
     ):
-        raise Refusal("Hybrid blocks join convolutional networks only. Set method=kd, or choose two of those.")
+        raise Refusal(f"The method {config.method} works on convolutional networks only. Change it, or the models.")
     return cast, dataset
 
 

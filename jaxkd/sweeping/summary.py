@@ -1,0 +1,178 @@
+"""A sweep's tables and page, from whichever of its cells have finished."""
+
+import collections
+import re
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxkd.data.tables import read_table, write_table
+from jaxkd.evaluation import metrics, plots
+from jaxkd.evaluation.report import write_page
+from jaxkd.files import read_json, read_text, write_text
+from jaxkd.sweeping.cells import Cell
+from jaxkd.sweeping.published import PUBLISHED
+
+Row = dict[str, Any]
+Table = list[list[str]]  # with its header
+_FIGURE_3 = 20  # the percent at which the paper shows its confusion matrices
+
+
+def summarise(config: ConfigDict, cells: Sequence[Cell], workdir: Path) -> list[Row]:
+    workdir.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(workdir / ".lock"):  # other machines write these files too
+        failed = {cell: read_text(cell.failure).strip() for cell in cells if cell.failure.exists()}
+        finished = (cell for cell in cells if cell not in failed and (cell.folder / "results.json").exists())
+        results = {cell: read_json(cell.folder / "results.json") for cell in finished}
+        published = PUBLISHED.get(config.sweep.published, {})
+        if not all(_is_the_papers_data(each, config.sweep.published) for each in results.values()):
+            published = {}
+        rows, differences = _rows(cells, results, failed, published), _differences(cells, results)
+        table, paired = _table(rows), _paired_table(differences)
+        write_table(workdir / "table.csv", list(rows[0]), (list(row.values()) for row in rows))
+        write_table(workdir / "differences.csv", _DIFFERENCES, (list(row.values()) for row in differences))
+        write_text(workdir / "table.md", "\n".join(map(_markdown, [table, paired] if differences else [table])))
+        write_text(workdir / "table.tex", _latex(table))
+        percent, confusions = _confusions(results)
+        write_page(
+            workdir / "sweep.html",
+            "sweep.html",
+            table=table,
+            paired=paired,
+            failed=failed,
+            curves=plots.against_labels(rows, workdir / "accuracy.png") if results else None,
+            percent=percent,
+            confusions=plots.confusions(confusions, workdir / "confusion.png") if results else None,
+        )
+    return rows
+
+
+def _is_the_papers_data(results: dict[str, Any], name: str) -> bool:
+    """A user's own tiles, under a paper's config, are not set beside the paper's figures."""
+    known = {"kather16": (8, "03_complex"), "kather19": (9, "adi"), "bach": (4, "insitu")}.get(name)
+    classes = [each.lower() for each in results["classes"]]
+    return bool(known and len(classes) == known[0] and any(known[1].endswith(each) for each in classes))
+
+
+def _rows(
+    cells: Sequence[Cell], results: dict[Cell, Row], failed: dict[Cell, str], published: dict[str, dict[str, float]]
+) -> list[Row]:
+    together, rows = collections.defaultdict(list), []
+    for cell in cells:
+        together[cell.method, cell.percent].append(cell)
+    for (method, percent), own in together.items():
+        done = [results[cell] for cell in own if cell in results]
+        scores = [100 * each["accuracy"] for each in done]
+        rows.append(
+            {
+                "method": method,
+                "percent": percent,
+                "labels": round(statistics.mean(each["tiles"]["train"] for each in done)) if done else None,
+                "accuracy": round(statistics.mean(scores), 2) if done else None,
+                "deviation": round(statistics.stdev(scores), 2) if len(done) > 1 else None,
+                "published": published.get(method, {}).get(percent),
+                "finished": len(done),
+                "failed": sum(cell in failed for cell in own),
+                "not_run": sum(cell not in results and cell not in failed for cell in own),
+            }
+        )
+    return rows
+
+
+def _table(rows: list[Row]) -> Table:
+    def text(row: Row) -> str:
+        score = " ± ".join(f"{row[key]:.2f}" for key in ("accuracy", "deviation") if row[key] is not None)
+        lacking = [(row[key], key.replace("_", " ")) for key in ("failed", "not_run") if row[key]]
+        if not score and len(lacking) == 1:
+            return lacking[0][1]
+        counts = ", ".join(f"{count} {word}" for count, word in lacking)
+        return f"{score} ({counts})".strip() if counts else score
+
+    table = [["Accuracy, %", *(f"{each}%" for each in dict.fromkeys(row["percent"] for row in rows))]]
+    for method in dict.fromkeys(row["method"] for row in rows):
+        own = [row for row in rows if row["method"] == method]
+        table.append([method, *map(text, own)])
+        if any(row["published"] for row in own):
+            table.append([f"{method}, published", *(f"{row['published'] or '–'}" for row in own)])
+    return table
+
+
+_DIFFERENCES = ["method", "against", "percent", "pairs", "difference", "over", "low", "high", "seeds_low", "seeds_high"]
+
+
+def _outcomes(cell: Cell) -> dict[str, tuple[bool, str]]:
+    """For each scored tile, by its pixels: whether it was right, and its group."""
+    split = {row["path"]: row for _, row in read_table(cell.folder / "split.csv")}
+    scored = ((row, split[row["path"]]) for _, row in read_table(cell.folder / "predictions.csv"))
+    return {told["pixels"]: (row["label"] == row["predicted"], told["group"]) for row, told in scored}
+
+
+def _differences(cells: Sequence[Cell], results: dict[Cell, Row]) -> list[Row]:
+    """Each method less the first, on the same training and test tiles."""
+    baselines = {(cell.percent, cell.seed): _outcomes(cell) for cell in results if cell.method == cells[0].method}
+    gains, rows = collections.defaultdict(list), []
+    for cell in results:
+        if cell.method != cells[0].method and (theirs := baselines.get((cell.percent, cell.seed))):
+            own = _outcomes(cell)
+            shared = [key for key in own if key in theirs]
+            gains[cell.method, cell.percent].append([(own[k][0] - theirs[k][0], k, own[k][1]) for k in shared])
+    for (method, percent), pairs in gains.items():
+        values, tiles, groups = map(np.array, zip(*(each for pair in pairs for each in pair), strict=True))
+        by_seed = np.array([np.mean([each[0] for each in pair]) for pair in pairs])
+        weights = np.concatenate([np.full(len(pair), 1 / len(pair)) for pair in pairs])
+        over, units = ("groups", groups) if len(set(groups)) > 1 else ("tiles", tiles)
+        ends = [*metrics.mean_interval(values, units, weights), *metrics.mean_interval(by_seed)]
+        points = [None if each is None else round(100 * float(each), 2) for each in (by_seed.mean(), *ends)]
+        figures = method, cells[0].method, percent, len(pairs), points[0], over, *points[1:]
+        rows.append(dict(zip(_DIFFERENCES, figures, strict=True)))
+    return rows
+
+
+def _paired_table(differences: list[Row]) -> Table:
+    def span(low: float | None, high: float | None) -> str:
+        return "–" if low is None else f"{low:+.2f} to {high:+.2f}"
+
+    return [["Paired", "Labels", "Pairs", "Difference", "95%, over the test set", "95%, over seeds"]] + [
+        [
+            f"{row['method']} − {row['against']}",
+            f"{row['percent']}%",
+            str(row["pairs"]),
+            f"{row['difference']:+.2f}",
+            f"{span(row['low'], row['high'])} ({row['over']})",
+            span(row["seeds_low"], row["seeds_high"]),
+        ]
+        for row in differences
+    ]
+
+
+def _confusions(results: dict[Cell, Row]) -> tuple[str, dict[str, tuple[list[str], np.ndarray]]]:
+    """Each method's counts, summed over the seeds, at the percent that has most methods and is nearest the paper's."""
+
+    def rank(percent: str) -> tuple[int, float]:
+        return -len({cell.method for cell in results if cell.percent == percent}), abs(float(percent) - _FIGURE_3)
+
+    percent = min((cell.percent for cell in results), key=rank, default="")
+    chosen = {cell: each["confusion"] for cell, each in results.items() if cell.percent == percent}
+    names = sorted({name for each in chosen.values() for name in each["classes"]})
+    summed = {cell.method: (names, np.zeros((len(names), len(names)), int)) for cell in chosen}
+    for cell, each in chosen.items():
+        places = [names.index(name) for name in each["classes"]]
+        summed[cell.method][1][np.ix_(places, places)] += each["counts"]
+    return percent, summed
+
+
+def _markdown(table: Table) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [table[0], ["---"] * len(table[0]), *table[1:]])
+
+
+def _latex(table: Table) -> str:
+    header, *body = (
+        re.sub("([%_])", r"\\\1", " & ".join(row)).replace("±", r"$\pm$").replace("–", "--") for row in table
+    )
+    lines = [rf"\begin{{tabular}}{{l{'r' * (len(table[0]) - 1)}}}", r"\hline", rf"{header} \\", r"\hline"]
+    return "\n".join([*lines, *(rf"{row} \\" for row in body), r"\hline", r"\end{tabular}", ""])
