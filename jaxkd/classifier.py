@@ -16,7 +16,7 @@ from flax import traverse_util
 from jax.typing import DTypeLike
 from PIL import Image
 
-from jaxkd import models, runtime
+from jaxkd import devices, models, runtime
 from jaxkd.data.decode import Unreadable, to_array
 from jaxkd.data.resize import Size, conform, poses, resize
 from jaxkd.data.sources import file_tile
@@ -25,7 +25,6 @@ from jaxkd.data.store import WORKERS, ahead
 from jaxkd.errors import Refusal
 from jaxkd.files import atomically, read_json, write_json
 from jaxkd.models import weights
-from jaxkd.models.convolution import compiler_options
 from jaxkd.models.network import Network, Tree
 
 FORMAT = 1
@@ -64,14 +63,14 @@ class Classifier:
 
     @functools.cached_property
     def _on_device(self) -> Tree:
-        return jax.device_put(self.variables)
+        return devices.replicated(self.variables)
 
     @property
     def batch_size(self) -> int:
         """Small on a CPU, so that a layer's maps stay in its cache."""
         height, width = self.preprocessing.input_size
         pixels = 8 * 192**2 if jax.default_backend() == "cpu" else 128 * 192**2
-        return min(256, 1 << (max(1, pixels // (height * width)).bit_length() - 1))
+        return jax.local_device_count() * min(256, 1 << (max(1, pixels // (height * width)).bit_length() - 1))
 
     @functools.cached_property
     def digest(self) -> str:
@@ -173,7 +172,9 @@ def in_full_batches(
     run: Callable[[np.ndarray], jax.Array], batches: Iterable[np.ndarray], size: int
 ) -> Iterator[np.ndarray]:
     """Pads short batches, so that `run` compiles once, and starts each before it waits for the last."""
-    started = ((run(np.resize(batch, (max(len(batch), size), *batch.shape[1:]))), len(batch)) for batch in batches)
+    started = (
+        (run(np.resize(batch, (len(batch) + -len(batch) % size, *batch.shape[1:]))), len(batch)) for batch in batches
+    )
     for (output, count), _ in itertools.pairwise(itertools.chain(started, [(None, 0)])):
         yield np.asarray(output)[:count]
 
@@ -199,4 +200,4 @@ def forward(network: Network, size: Size, dtype: DTypeLike, variables: Tree, til
 
 @functools.lru_cache(maxsize=16)
 def _compiled(network: Network, size: Size, dtype: DTypeLike) -> Callable[[Tree, np.ndarray], jax.Array]:
-    return jax.jit(functools.partial(forward, network, size, dtype), compiler_options=compiler_options())
+    return devices.on_every_device(functools.partial(forward, network, size, dtype))

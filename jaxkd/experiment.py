@@ -7,7 +7,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from jaxkd import runtime
+from jaxkd import hosts, runtime
 from jaxkd import workdir as folders
 from jaxkd.classifier import Classifier
 from jaxkd.config import ConfigSource, load_config
@@ -31,15 +31,16 @@ def train(config: ConfigSource, workdir: str | Path) -> dict[str, Any]:
     runtime.tune_process()
     models, dataset = cast(config, phases)
     with folders.claimed(workdir, config, dataset, models):
-        if not all((workdir / name).exists() for name in ("results.json", "report.html", "model")):
+        if hosts.anywhere(not all((workdir / name).exists() for name in ("results.json", "report.html", "model"))):
             counts = ", ".join(f"{count} {side}" for side, count in dataset.counts.items() if count)
-            log.info("%d classes; tiles: %s; device: %s.", len(dataset.classes), counts, jax.devices()[0].device_kind)
+            hardware = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
+            log.info("%d classes; tiles: %s; devices: %s.", len(dataset.classes), counts, hardware)
             for note in dataset.notes:
                 log.warning(note)
             if stain := models[MODEL].preprocessing.stain:
                 dataset.store.transform(stain.cached, dataset.rows(*USED))
             history = run_phases(phases, models, dataset, workdir)
-            _deliver(config, models[MODEL], history, dataset, workdir)
+            hosts.on_first(_deliver, config, models[MODEL], history, dataset, workdir)
         return read_json(workdir / "results.json")
 
 

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from jaxkd import hosts
 from jaxkd.classifier import Classifier
 from jaxkd.config import flatten, load_config
 from jaxkd.config.defaults import FREE_ON_RESUME
@@ -67,30 +69,38 @@ def check_config(workdir: Path, config: ConfigDict) -> None:
 @contextlib.contextmanager
 def claimed(workdir: Path, config: ConfigDict, dataset: Dataset, cast: Mapping[str, Classifier]) -> Iterator[None]:
     """Holds the folder for this run: records what it starts from, or checks that against the record."""
+    with contextlib.ExitStack() as held:
+        hosts.on_first(lambda: held.enter_context(_locked(workdir)))
+        hosts.on_first(_record_or_check, workdir, config, dataset, cast)
+        if hosts.anywhere(not (workdir / "run.json").exists()):
+            raise Refusal(f"Not every host sees {workdir}. Choose a --workdir on a file system that they share.")
+        if jax.process_count() > 1 and hosts.anywhere(_differing_tiles(workdir, dataset)):
+            raise Refusal("The hosts have different tiles. Give each the same data.")
+        yield
+
+
+def _locked(workdir: Path) -> contextlib.AbstractContextManager[object]:
     workdir.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(workdir / ".lock")
     try:
-        lock.acquire(blocking=False)
+        return filelock.FileLock(workdir / ".lock").acquire(blocking=False)
     except filelock.Timeout:
         raise Busy(f"Another run is using {workdir}. {_ELSEWHERE}, or wait for it.") from None
-    try:
-        check_config(workdir, config)
-        # Random weights differ in their last bits between machines, and the seed already stands for them.
-        given = {
-            role: weights.digest(model.variables) for role, model in cast.items() if config[role].weights != "random"
-        }
-        stain = cast["model"].preprocessing.stain
-        start = {"format": FORMAT, "weights": given, "stain": stain.target if stain else []}
-        if _has_progress(workdir):
-            _check_tiles(workdir, dataset)
-            _check_start(workdir, start)
-        else:
-            write_json(workdir / "run.json", start)
-            write_json(workdir / "config.json", config.to_dict())
-            write_table(workdir / "split.csv", _COLUMNS, _split_rows(dataset))
-        yield
-    finally:
-        lock.release()
+
+
+def _record_or_check(workdir: Path, config: ConfigDict, dataset: Dataset, cast: Mapping[str, Classifier]) -> None:
+    check_config(workdir, config)
+    # Random weights differ in their last bits between machines, and the seed already stands for them.
+    given = {role: weights.digest(model.variables) for role, model in cast.items() if config[role].weights != "random"}
+    stain = cast["model"].preprocessing.stain
+    start = {"format": FORMAT, "weights": given, "stain": stain.target if stain else []}
+    if _has_progress(workdir):
+        if difference := _differing_tiles(workdir, dataset):
+            raise Refusal(f"{workdir} holds a run on other data: {difference}. {_ELSEWHERE}.")
+        _check_start(workdir, start)
+    else:
+        write_json(workdir / "run.json", start)
+        write_json(workdir / "config.json", config.to_dict())
+        write_table(workdir / "split.csv", _COLUMNS, _split_rows(dataset))
 
 
 def _check_start(workdir: Path, now: dict[str, Any]) -> None:
@@ -106,16 +116,14 @@ def _split_rows(dataset: Dataset) -> list[list[str]]:
     return [[tile.path, tile.label, tile.group, str(side), str(digest)] for tile, side, digest in records]
 
 
-def _check_tiles(workdir: Path, dataset: Dataset) -> None:
+def _differing_tiles(workdir: Path, dataset: Dataset) -> str:
     def identity(row: list[str]) -> str:
         return json.dumps([cell.strip() for cell in row[1:]])
 
     rows = _split_rows(dataset)
     before = [[row.get(column, "") for column in _COLUMNS] for _, row in read_table(workdir / "split.csv")]
-    if list(map(identity, before)) != list(map(identity, rows)):
-        shared = set(map(identity, before)) & set(map(identity, rows))
-        odd = some(dict.fromkeys(row[0] for row in rows + before if identity(row) not in shared), 3)
-        raise Refusal(
-            f"{workdir} holds a run on other data: {len(before)} tiles then and {len(rows)} now, differing in "
-            f"{odd or 'their order or number'}. {_ELSEWHERE}."
-        )
+    if list(map(identity, before)) == list(map(identity, rows)):
+        return ""
+    shared = set(map(identity, before)) & set(map(identity, rows))
+    odd = some(dict.fromkeys(row[0] for row in rows + before if identity(row) not in shared), 3)
+    return f"{len(before)} tiles then and {len(rows)} now, differing in {odd or 'their order or number'}"

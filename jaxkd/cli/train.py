@@ -1,6 +1,7 @@
 """`jaxkd train`."""
 
 import argparse
+import logging
 from pathlib import Path
 
 from jaxkd.errors import Refusal
@@ -22,6 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config", required=True, help="demo, fewshot, kather16, kather19, bach, bach_paper, or a file"
     )
     parser.add_argument("--workdir", help="the folder for this run (default: runs/ and the config's name)")
+    many = parser.add_argument_group("many hosts", "Run the same command on each, with a workdir that they share.")
+    many.add_argument("--distributed", action="store_true", help="find the others on a TPU pod, Slurm or MPI")
+    many.add_argument("--coordinator", help="or give the first host's HOST:PORT, and these two:")
+    many.add_argument("--processes", type=int, help="how many there are")
+    many.add_argument("--process-id", type=int, help="which this is, from 0")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -30,10 +36,18 @@ def run(options: argparse.Namespace) -> None:
     config = load_config(options.config, overrides(options.rest))
     workdir = Path(options.workdir or Path("runs", Path(options.config).stem))
 
+    from jaxkd import hosts, runtime
     from jaxkd.evaluation.metrics import headline
     from jaxkd.experiment import train
 
+    runtime.tune_process()
+    if options.distributed or (options.coordinator, options.processes, options.process_id) != (None, None, None):
+        hosts.join(options.coordinator, options.processes, options.process_id)
+    if not hosts.is_first():
+        logging.getLogger("jaxkd").setLevel(logging.ERROR)
     results = train(config, workdir)
+    if not hosts.is_first():
+        return
     if results["accuracy"] is None:
         print(f"There are no test tiles, so the {results['architecture']} model has no score.")
     else:

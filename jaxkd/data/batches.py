@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
+from jaxkd import devices
 from jaxkd.data.store import Store, ahead
 
 
@@ -21,11 +23,12 @@ def batch_at(step: int, count: int, size: int, seed: tuple[int, ...]) -> np.ndar
     return np.concatenate([_shuffle(count, seed, epoch) for epoch in epochs])[offset : offset + size]
 
 
-_take = jax.jit(lambda tiles, positions: tiles[positions])
+def _take(tiles: jax.Array, positions: jax.Array) -> jax.Array:
+    return tiles[positions]
 
 
 def training_batches(
-    store: Store, parts: Sequence[tuple[np.ndarray, int]], seed: tuple[int, ...], steps: Sequence[int]
+    store: Store, parts: Sequence[tuple[np.ndarray, int]], seed: tuple[int, ...], steps: Sequence[int], mesh: Mesh
 ) -> Iterator[tuple[np.ndarray, jax.Array]]:
     """Each step's rows and their uint8 tiles: from a copy on the device, or streamed from their files.
 
@@ -38,7 +41,12 @@ def training_batches(
         drawn = [batch_at(step, len(each), size, seed) for each, size in parts]
         return np.concatenate([start + each for start, each in zip(starts, drawn, strict=False)])
 
+    def streamed(at: np.ndarray) -> tuple[np.ndarray, jax.Array]:
+        shape = (len(at), *store.size, 3)  # a host reads only its own devices' part
+        return rows[at], jax.make_array_from_callback(shape, sharding, lambda part: store.take(rows[at][part[0]]))
+
+    sharding = devices.by_example(mesh)
     if store.resident is None:
-        return ahead(lambda at: (rows[at], jax.device_put(store.take(rows[at]))), map(positions, steps))
-    on_device = jax.device_put(store.take(rows))
-    return ((rows[at], _take(on_device, at)) for at in map(positions, steps))
+        return ahead(streamed, map(positions, steps))
+    on_device, take = devices.replicated(store.take(rows), mesh), jax.jit(_take, out_shardings=sharding)
+    return ((rows[at], take(on_device, at)) for at in map(positions, steps))

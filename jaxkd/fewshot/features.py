@@ -12,14 +12,14 @@ import numpy as np
 from flax import traverse_util
 from tqdm import tqdm
 
-from jaxkd import models
+from jaxkd import devices, models
 from jaxkd.classifier import Classifier, in_full_batches
 from jaxkd.data.resize import Size, resize
 from jaxkd.data.row_cache import cached_rows
 from jaxkd.data.store import Store, ahead, in_batches
 from jaxkd.fewshot.variations import vary
 from jaxkd.models import weights
-from jaxkd.models.convolution import compiler_options, portable
+from jaxkd.models.convolution import portable
 from jaxkd.models.network import Network, Tree
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,9 @@ def assemble(backbones: str) -> tuple[dict[str, Any], Tree]:
     for number, source in enumerate(each.strip() for each in backbones.split(",")):
         name, origin = (source, "pretrained") if source in models.ARCHITECTURES else (None, source)
         found = weights.fetch(name, origin, "texture.backbones")
-        described.append({"architecture": found.architecture, "options": found.options})
+        # A convolution's filters each prefer a direction, and tissue has none, so it sees a quarter turn as well.
+        poses = 1 if found.architecture in ("vit", "dinov2_small") else 2
+        described.append({"architecture": found.architecture, "options": found.options, "poses": poses})
         ported = traverse_util.flatten_dict(weights.with_new_head(found, 1, f"{source} cannot be a backbone"))
         wanted = weights.shapes(models.build(found.architecture, 1, **found.options), "texture")
         for collection, *path in traverse_util.flatten_dict(wanted):
@@ -67,7 +69,9 @@ def cached_features(model: Classifier, store: Store, rows: np.ndarray, copies: n
 
     def compute(places: np.ndarray) -> Iterator[np.ndarray]:
         log.info("Describing %d tiles.", len(places))
-        run = functools.partial(_compiled(model.network.clone(classes=0, landmarks=0), size), jax.device_put(frozen))
+        run = functools.partial(
+            _compiled(model.network.clone(classes=0, landmarks=0), size), devices.replicated(frozen)
+        )
         batches = tqdm(in_batches(places, model.batch_size), "Describing tiles", leave=False, disable=None)
         return in_full_batches(run, ahead(tiles, batches), model.batch_size)
 
@@ -86,7 +90,7 @@ def _compiled(network: Network, size: Size) -> Callable[[Tree, np.ndarray], jax.
     def features(variables: Tree, tiles: jax.Array) -> jax.Array:
         return network.bind(variables).features(resize(tiles, size))
 
-    return jax.jit(features, compiler_options=compiler_options())
+    return devices.on_every_device(features)
 
 
 def probabilities_of(model: Classifier, store: Store, rows: np.ndarray) -> np.ndarray:

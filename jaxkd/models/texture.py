@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 
 from jaxkd import models
 from jaxkd.data.resize import resize
+from jaxkd.models.convolution import computed_once
 from jaxkd.models.network import Network
 
 _SHARPNESS = 1.5
@@ -47,7 +48,7 @@ class KernelHead(nn.Module):
 class Texture(Network):
     """Always in float32, so that it computes the features that its head was solved on."""
 
-    backbones: tuple[Mapping[str, Any], ...] = ()  # each has an `architecture` and its `options`
+    backbones: tuple[Mapping[str, Any], ...] = ()  # each has an `architecture`, its `options`, and perhaps `poses`
     landmarks: int = 0
 
     head_name: ClassVar[str] = "kernel_head"
@@ -68,7 +69,12 @@ class Texture(Network):
             network = models.build(each["architecture"], 0, name=f"backbone{number}", **each["options"])
             with jax.default_matmul_precision("float32"):
                 pixels = resize(x, network.texture_size((x.shape[1], x.shape[2])))
-                found.append(network.texture(network.normalise(pixels, jnp.float32)))
+                images = network.normalise(pixels, jnp.float32)
+                vectors = network.texture(images)
+                if each.get("poses", 1) == 2:
+                    turned = network.texture(computed_once(images.swapaxes(1, 2)[:, ::-1]))
+                    vectors = [(a + b) / 2 for a, b in zip(vectors, turned, strict=True)]
+                found.append(vectors)
         return found
 
     def stage(self, index: int, x: Array, train: bool = False) -> Array:

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from jaxkd import hosts
 from jaxkd.errors import Refusal
 from jaxkd.training.step import State
 
@@ -21,12 +22,15 @@ class Checkpoints:
         return max((int(path.name) for path in self.folder.glob("*") if path.name.isdecimal()), default=0)
 
     def save(self, done: int, state: State) -> None:
+        hosts.on_first(self._write, done, state)
+
+    def _write(self, done: int, state: State) -> None:
         # As host arrays, which carry no devices with them.
         arrays = _by_name(jax.tree.map(np.asarray, state))
         try:
             self._keep_only(self.latest())
             self.folder.mkdir(parents=True, exist_ok=True)
-            with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as writer:
+            with _alone() as writer:
                 writer.save(self.folder / str(done), arrays)
         except (OSError, ValueError) as error:  # tensorstore reports a full disk as a ValueError
             self._keep_only(self.latest())
@@ -39,10 +43,10 @@ class Checkpoints:
         self._keep_only(done)
 
     def restore(self, like: State) -> State:
-        """Onto the devices of `like`, whichever devices wrote it."""
+        """As host arrays, whichever devices wrote it."""
         path = self.folder / str(self.latest())
         try:
-            with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as reader:
+            with _alone() as reader:
                 arrays = reader.restore(path, args=ocp.args.StandardRestore(_by_name(like)))
         except (OSError, ValueError) as error:
             cause = " ".join(str(error).split())[:200]
@@ -53,6 +57,15 @@ class Checkpoints:
         for path in self.folder.glob("*"):
             if path.name != str(done):
                 shutil.rmtree(path, ignore_errors=True)
+
+
+def _alone() -> ocp.Checkpointer:
+    """A checkpointer that waits for no other host, since each host has the whole state."""
+    own = jax.process_index()
+    options = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
+    return ocp.Checkpointer(
+        ocp.StandardCheckpointHandler(multiprocessing_options=options), multiprocessing_options=options
+    )
 
 
 def _by_name(state: State) -> dict[str, jax.Array]:

@@ -3,12 +3,14 @@
 import contextlib
 import dataclasses
 import logging
+import signal
 import time
 from pathlib import Path
 
 import jax
 import numpy as np
 
+from jaxkd import devices, hosts
 from jaxkd.classifier import Classifier
 from jaxkd.data.batches import training_batches
 from jaxkd.data.dataset import Dataset
@@ -22,6 +24,7 @@ from jaxkd.training.progress import Progress
 from jaxkd.training.step import Recipe, State, compiled_step, initial_state, settings_at
 
 log = logging.getLogger(__name__)
+_ASK_EVERY = 20
 
 
 def run_steps(
@@ -34,14 +37,18 @@ def run_steps(
     watching = None if phase.method.memorised else teacher  # the teacher that runs inside the step
     recipe = Recipe.of(config, phase.method, student, watching)
     key = jax.random.fold_in(jax.random.key(config.seed), phase.number)
-    frozen = jax.device_put(watching.variables) if watching else None
+    frozen = watching.variables if watching else None
     state = initial_state(recipe, student.variables, frozen, key)
     checkpoints = Checkpoints(workdir / "checkpoints" / f"phase{phase.number}")
     if start := checkpoints.latest():
         log.info("Resuming at step %d.", start)
         state = checkpoints.restore(state)
-    steps = range(start, train.steps)
-    batches = training_batches(dataset.store, parts, (config.seed, phase.number), steps)
+    steps, mesh = range(start, train.steps), devices.training_mesh(train.batch_size)
+    if mesh.size < jax.device_count():
+        log.warning("A batch of %d divides among %d of the devices, so the rest are idle.", train.batch_size, mesh.size)
+    state, frozen, key_data = devices.replicated((state, frozen, np.asarray(jax.random.key_data(key))), mesh)
+    key = jax.random.wrap_key_data(key_data)
+    batches = training_batches(dataset.store, parts, (config.seed, phase.number), steps, mesh)
     window: list[dict[str, jax.Array]] = []  # the measurements since the last line of the log
     shown: dict[str, float] = {}
 
@@ -54,18 +61,24 @@ def run_steps(
         )
 
     with (
-        contextlib.closing(PhaseLog(workdir, phase.number, start)) as metrics,
+        contextlib.closing(PhaseLog(workdir, phase.number, start))
+        if hosts.is_first()
+        else contextlib.nullcontext() as metrics,
         contextlib.closing(Progress(phase.title, start, train.steps)) as progress,
-        signals.deferred() as stop,
+        signals.deferred() as received,
     ):
         for step, (batch_rows, tiles) in zip(steps, batches, strict=True):
             settings = settings_at(config, step, tiles_per_class)
             labels, done = targets[batch_rows], step + 1
-            state, measured = compiled_step(recipe, tiles.shape)(state, frozen, tiles, labels, key, step, settings)
+            state, measured = compiled_step(recipe, tiles.shape, mesh)(
+                state, frozen, tiles, labels, key, step, settings
+            )
             # Waiting for the step before keeps an accelerator busy, and the host near enough to stop soon.
             jax.block_until_ready(window[-1:])
             window.append(measured)
-            saving = done % train.checkpoint_every == 0 or done == train.steps or bool(stop)
+            # Hosts must stop at one step, and asking each other stalls them, so they do it seldom.
+            stop = (jax.process_count() == 1 or done % _ASK_EVERY == 0) and hosts.anywhere(received)
+            saving = done % train.checkpoint_every == 0 or done == train.steps or stop
             if done % train.log_every == 0 or done == 1 or saving:
                 shown = jax.tree.map(lambda *each: float(np.mean(each)), *jax.device_get(window))
                 window.clear()
@@ -73,13 +86,18 @@ def run_steps(
                     raise diverged(done)
                 if saving and not stop and len(dataset.rows("validation")):
                     shown["validation_accuracy"] = _validate(_with_state(student, state), dataset)
-                metrics.write(done, shown | {"learning_rate": float(settings["learning_rate"]), "time": time.time()})
+                if metrics:
+                    metrics.write(
+                        done, shown | {"learning_rate": float(settings["learning_rate"]), "time": time.time()}
+                    )
             if saving:
                 if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
                     raise diverged(done)
                 checkpoints.save(done, state)
                 if stop:
-                    raise signals.Interrupted(f"Saved at step {done}. Run the same command to go on.", stop[0])
+                    raise signals.Interrupted(
+                        f"Saved at step {done}. Run the same command to go on.", [*received, signal.SIGTERM][0]
+                    )
             progress.show(done, shown)
     rows = np.concatenate([each for each, _ in parts])
     seen = student.learnt_from.union(dataset.store.digests[rows].tolist(), teacher.learnt_from if teacher else ())

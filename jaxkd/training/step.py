@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
-from jaxkd import memory, runtime
+from jaxkd import devices, memory, runtime
 from jaxkd.classifier import Classifier
 from jaxkd.data.resize import Size
 from jaxkd.data.views import Views
@@ -80,7 +81,7 @@ def initial_state(recipe: Recipe, student: Tree, teacher: Tree | None, key: Arra
     optimizer = make_optimizer(recipe.optimizer, recipe.nesterov, collections.defaultdict(lambda: jnp.zeros(())))
     zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(optimizer.init, params))
     # Copies, because the step overwrites the state's buffers.
-    return jax.device_put(jax.tree.map(np.array, State(params, stats, zeros)), jax.local_devices()[0])
+    return jax.tree.map(np.array, State(params, stats, zeros))
 
 
 def gradients(
@@ -124,14 +125,27 @@ def train_step(
 
 
 @functools.lru_cache(maxsize=16)
-def compiled_step(recipe: Recipe, tiles_shape: tuple[int, ...]) -> Callable[..., tuple[State, dict[str, Array]]]:
-    """`train_step` for a recipe, compiled at its first call however many phases use it. It consumes the state."""
+def compiled_step(
+    recipe: Recipe, tiles_shape: tuple[int, ...], mesh: Mesh
+) -> Callable[..., tuple[State, dict[str, Array]]]:
+    """`train_step` for a recipe, compiled at its first call however many phases use it. It consumes the state.
+
+    The step is written for one global batch. XLA divides it among the devices, BatchNorm's sums included.
+    """
+    whole = devices.whole(mesh)
     program, workspace = None, 0
 
     def run(*arguments: Any) -> tuple[State, dict[str, Array]]:
         nonlocal program, workspace
         if program is None:
-            step = jax.jit(train_step, static_argnums=0, donate_argnums=1, compiler_options=compiler_options())
+            step = jax.jit(
+                train_step,
+                in_shardings=(whole, whole, devices.by_example(mesh), whole, whole, whole, whole),
+                out_shardings=whole,
+                static_argnums=0,
+                donate_argnums=1,
+                compiler_options=compiler_options(),
+            )
             program = step.lower(recipe, *arguments).compile()
             if jax.default_backend() == "cpu":
                 workspace = program.memory_analysis().temp_size_in_bytes  # type: ignore[union-attr]

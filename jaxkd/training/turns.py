@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from jaxkd import hosts
 from jaxkd.classifier import Classifier, load
 from jaxkd.data.dataset import SCORED, Dataset
 from jaxkd.evaluation import metrics
@@ -36,14 +37,14 @@ def run_phases(phases: list[Phase], models: dict[str, Classifier], dataset: Data
         learner, teacher = models[phase.learner], models[phase.taught_by] if phase.taught_by else None
         taught_by, folder = teacher.architecture if teacher else None, workdir / "phases" / str(phase.number)
         log.info("%s: %s learns from %s (%s).", phase.title, learner.architecture, taught_by or "the labels", phase.how)
-        if not (folder / "model").exists():
-            _learn(phase, learner, teacher, dataset, workdir, folder).save(folder / "model")
+        if hosts.anywhere(not (folder / "model").exists()):
+            hosts.on_first(_learn(phase, learner, teacher, dataset, workdir, folder).save, folder / "model")
         model = models[phase.learner] = load(folder / "model")
 
         probabilities = {"train": _read(folder / "train.safetensors")} if phase.solved else {}
         for side in SCORED:
-            if not (path := folder / f"{side}.safetensors").exists():
-                _write(path, probabilities_of(model, dataset.store, dataset.rows(side)))
+            if hosts.anywhere(not (path := folder / f"{side}.safetensors").exists()):
+                hosts.on_first(_write, path, probabilities_of(model, dataset.store, dataset.rows(side)))
             probabilities[side] = _read(path)
         scores = {side: metrics.score(dataset.tiles(side), model.classes, each) for side, each in probabilities.items()}
         if phase.solved:
@@ -68,8 +69,8 @@ def _learn(
 
         return run_steps(phase, learner, teacher, dataset, workdir)
     solved = solve_teacher(phase.config, learner, dataset)
-    _write(folder / "train.safetensors", solved.held_out)
-    write_json(folder / "folds.json", {"folds": solved.folds})
+    hosts.on_first(_write, folder / "train.safetensors", solved.held_out)
+    hosts.on_first(write_json, folder / "folds.json", {"folds": solved.folds})
     return solved.model
 
 

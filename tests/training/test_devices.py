@@ -1,0 +1,84 @@
+"""Several devices, and several processes, against the `finished` run on one."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import jax
+import numpy as np
+import pytest
+
+import jaxkd
+from jaxkd import devices
+from jaxkd.training.checkpoints import Checkpoints
+from jaxkd.training.logs import read_log
+from tests import support
+
+
+def start(count, tiles, workdir, *flags):
+    given = f"--config.data.path={tiles}", f"--workdir={workdir}", *flags
+    return support.launch(*given, env=os.environ | {"JAX_NUM_CPU_DEVICES": str(count), "JAX_PLATFORMS": "cpu"})
+
+
+def ended(process, status=0):
+    output, error = process.communicate(timeout=600)
+    assert process.returncode == status, error
+    return output + error
+
+
+def assert_alike(workdir, reference):
+    ours, theirs = ([row for row in read_log(each) if row["step"] == 1] for each in (workdir, reference))
+    assert ours[0]["gradient_norm"] == pytest.approx(theirs[0]["gradient_norm"], rel=1e-4)
+    for own, other in zip(*(jax.tree.leaves(jaxkd.load(each).variables) for each in (workdir, reference)), strict=True):
+        np.testing.assert_allclose(own, other, atol=2e-3)
+    ours, theirs = (
+        [row["prob_fat"] for row in support.read_csv(each / "predictions.csv")] for each in (workdir, reference)
+    )
+    np.testing.assert_allclose(np.array(ours, float), np.array(theirs, float), atol=1e-3)
+
+
+def stop_after_a_checkpoint(process, workdir):
+    saved = Checkpoints(workdir / "checkpoints" / "phase1")
+    before = saved.latest()
+    while saved.latest() == before:
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.002)
+    process.send_signal(signal.SIGTERM)
+
+
+def test_four_devices_give_one_devices_result_and_checkpoints_move_between_them(finished, tmp_path):
+    tiles, reference = finished
+    for count in (4, 1):
+        process = start(count, tiles, tmp_path, "--config.train.checkpoint_every=5")
+        stop_after_a_checkpoint(process, tmp_path)
+        assert f"devices: {count} × cpu" in ended(process, 143)
+    assert "Resuming" in ended(start(4, tiles, tmp_path))
+    assert_alike(tmp_path, reference)
+
+
+def test_two_processes_stop_together_resume_and_give_one_devices_result(finished, tmp_path):
+    def pair(*flags):
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            joining = f"--coordinator=127.0.0.1:{spare.getsockname()[1]}", "--processes=2"
+        return [start(1, finished[0], tmp_path, *joining, f"--process-id={number}", *flags) for number in (0, 1)]
+
+    first, second = pair("--config.train.checkpoint_every=2")
+    stop_after_a_checkpoint(second, tmp_path)
+    assert all("Saved at step 20" in ended(each, 143) for each in (first, second))
+    first, second = map(ended, pair("--config.data.resident_gb=0"))
+    assert "2 × cpu" in first and "Accuracy" in first and "Accuracy" not in second
+    assert [row["step"] for row in read_log(tmp_path)].count(30) == 1
+    assert_alike(tmp_path, finished[1])
+
+
+def test_a_batch_that_does_not_divide_uses_fewer_devices_or_is_refused(monkeypatch):
+    code = "from jaxkd.devices import training_mesh as mesh; print(mesh(6).size, mesh(7).size, mesh(8).size)"
+    four = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=four, text=True).split() == ["3", "1", "4"]
+    monkeypatch.setattr(jax, "devices", lambda: [None] * 4)
+    monkeypatch.setattr(jax, "process_count", lambda: 2)
+    with pytest.raises(jaxkd.Refusal, match="multiple of the 4 devices"):
+        devices.training_mesh(6)
