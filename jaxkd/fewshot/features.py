@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -61,7 +61,6 @@ def block_widths(model: Classifier) -> list[list[int]]:
 def cached_features(model: Classifier, store: Store, rows: np.ndarray, copies: np.ndarray | None = None) -> np.ndarray:
     """A row for each of `rows`: of the tile itself, or where `copies` is above 0 of that variation of it."""
     numbers = np.zeros(len(rows), int) if copies is None else copies
-    frozen, size = frozen_part(model.variables), model.preprocessing.input_size
 
     def tiles(places: np.ndarray) -> np.ndarray:
         originals = zip(store.take(rows[places]), store.digests[rows[places]], numbers[places], strict=True)
@@ -69,19 +68,22 @@ def cached_features(model: Classifier, store: Store, rows: np.ndarray, copies: n
 
     def compute(places: np.ndarray) -> Iterator[np.ndarray]:
         log.info("Describing %d tiles.", len(places))
-        run = functools.partial(
-            _compiled(model.network.clone(classes=0, landmarks=0), size), devices.replicated(frozen)
-        )
         batches = tqdm(in_batches(places, model.batch_size), "Describing tiles", leave=False, disable=None)
-        return in_full_batches(run, ahead(tiles, batches), model.batch_size)
+        return describe(model, ahead(tiles, batches))
 
-    recipe = ("texture", _VERSION, _describe(model), weights.digest(frozen))
+    recipe = ("texture", _VERSION, _settings(model), weights.digest(frozen_part(model.variables)))
     return cached_rows(
         recipe, [f"{store.digests[row]}/{number}" for row, number in zip(rows, numbers, strict=True)], compute
     )
 
 
-def _describe(model: Classifier) -> str:
+def describe(model: Classifier, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    program = _compiled(model.network.clone(classes=0, landmarks=0), model.preprocessing.input_size)
+    run = functools.partial(program, devices.replicated(frozen_part(model.variables)))
+    return in_full_batches(run, batches, model.batch_size)
+
+
+def _settings(model: Classifier) -> str:
     return json.dumps([model.options["backbones"], dataclasses.asdict(model.preprocessing)], sort_keys=True)
 
 

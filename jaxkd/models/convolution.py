@@ -62,6 +62,19 @@ def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
     )
 
 
+def convolve_scaled(x: Array, kernel: Array, stride: int, gain: Array, shift: Array) -> Array:
+    """A convolution and a frozen BatchNorm. Folded, they are one call of cuDNN, or one node of ONNX."""
+    if _rewriting():  # here the gain rides on the next loop for nothing, and folding would be a pass over the weights
+        return (convolve(x, kernel, stride) * gain + shift).astype(x.dtype)
+    return convolve(x, kernel * gain, stride) + shift.astype(x.dtype)
+
+
+def widens_cheaply(kernel: Array, stride: int) -> bool:
+    """Whether the covariance of a convolution's input costs less than the passes that normalise its output."""
+    size, _, inputs, outputs = kernel.shape
+    return _rewriting() and size == stride == 1 and 2 * inputs <= outputs and inputs**2 <= 24 * outputs
+
+
 @functools.partial(jax.jit, static_argnames="stride")  # so that layers of one shape are traced once
 def _rewritten(x: Array, kernel: Array, stride: int) -> Array:
     dtype, x = x.dtype, x.astype(jnp.float32)

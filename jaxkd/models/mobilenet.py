@@ -32,12 +32,12 @@ class InvertedResidual(nn.Module):
         _, width, outputs, stride, size, squeezed, activation = self.spec
         expands = width != x.shape[-1]
         norms = (BatchNorm(name=f"bn{number}") for number in (1, 2, 3))
-        y = activation(next(norms)(Conv(width, name="conv_pw")(x), train)) if expands else x
-        y = activation(next(norms)(Conv(width, size, stride, groups=width, name="conv_dw")(y), train))
+        y = activation(next(norms)(Conv(width, name="conv_pw"), x, train)) if expands else x
+        y = activation(next(norms)(Conv(width, size, stride, groups=width, name="conv_dw"), y, train))
         if squeezed:
-            gate = Conv(squeezed, use_bias=True, name="se.conv_reduce")(y.mean((1, 2), keepdims=True))
-            y *= nn.hard_sigmoid(Conv(width, use_bias=True, name="se.conv_expand")(nn.relu(gate)))
-        y = next(norms)(Conv(outputs, name="conv_pwl" if expands else "conv_pw")(y), train)
+            gate = Conv(squeezed, name="se.conv_reduce")(y.mean((1, 2), keepdims=True))
+            y *= nn.hard_sigmoid(Conv(width, name="se.conv_expand")(nn.relu(gate)))
+        y = next(norms)(Conv(outputs, name="conv_pwl" if expands else "conv_pw"), y, train)
         return computed_once(x + y) if stride == 1 and x.shape[-1] == outputs else y
 
 
@@ -52,12 +52,12 @@ class MobileNet(Network):
     def stage(self, index: int, x: Array, train: bool = False) -> Array:
         activation = type(self).activation
         if index == 0:
-            x = activation(BatchNorm(name="bn1")(Conv(self.stem, 3, 2, name="conv_stem")(x), train))
+            x = activation(BatchNorm(name="bn1")(Conv(self.stem, 3, 2, name="conv_stem"), x, train))
         for spec in self.blocks[index]:
             x = InvertedResidual(spec, name=f"blocks.{spec.name}")(x, train)
         if index == self.stages - 1:
             width, conv, norm = self.last
-            x = activation(BatchNorm(name=norm)(Conv(width, name=conv)(x), train))
+            x = activation(BatchNorm(name=norm)(Conv(width, name=conv), x, train))
         return x
 
 
@@ -102,4 +102,4 @@ class MobileNetV3Small(MobileNet):
     @nn.compact
     def pool(self, maps: Array) -> Array:
         pooled = maps.mean((1, 2), dtype=jnp.float32, keepdims=True)
-        return nn.hard_swish(Conv(1024, use_bias=True, name="conv_head")(pooled))[:, 0, 0]
+        return nn.hard_swish(Conv(1024, name="conv_head")(pooled))[:, 0, 0]

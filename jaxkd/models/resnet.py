@@ -23,12 +23,11 @@ class Block(nn.Module):
             path = [(self.width, 3, self.stride, 1), (self.outputs, 3, 1, 1)]
         y = x
         for number, shape in enumerate(path, 1):
-            y = BatchNorm(name=f"bn{number}")(Conv(*shape, name=f"conv{number}")(y), train)
+            y = BatchNorm(name=f"bn{number}")(Conv(*shape, name=f"conv{number}"), y, train)
             if number < len(path):
                 y = nn.relu(y)
         if self.stride > 1 or x.shape[-1] != self.outputs:
-            x = Conv(self.outputs, 1, self.stride, name="downsample.0")(x)
-            x = BatchNorm(name="downsample.1")(x, train)
+            x = BatchNorm(name="downsample.1")(Conv(self.outputs, 1, self.stride, name="downsample.0"), x, train)
         return computed_once(nn.relu(x + y))
 
 
@@ -47,7 +46,7 @@ class ResNet(Network):
     def stage(self, index: int, x: Array, train: bool = False) -> Array:
         if index == 0:
             size, stride = (3, 1) if self.small_stem else (7, 2)
-            x = BatchNorm(name="bn1")(Conv(64, size, stride, name="conv1")(x), train)
+            x = BatchNorm(name="bn1")(Conv(64, size, stride, name="conv1"), x, train)
             # ReLU and the maximum commute, and after pooling there is a quarter as much to do.
             x = nn.relu(x if self.small_stem else max_pool(x))
         for number in range(self.depths[index]):

@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array, lax
 from jax.lax import optimization_barrier as held
 
-from jaxkd.models.cpu.shifts import pad, unshift
+from jaxkd.models.cpu.shifts import pad, weave
 
-_NARROWEST_PRODUCT = 32  # channels; narrower products leave the vector units idle
+_NARROWEST_PRODUCT = 16  # channels; narrower products leave the vector units idle
 
 
 def merge_groups(kernel: Array, channels: int) -> Array:
@@ -19,10 +19,10 @@ def merge_groups(kernel: Array, channels: int) -> Array:
     size, _, per_group, outputs = kernel.shape
     groups = channels // per_group
     joined = math.gcd(groups, max(1, _NARROWEST_PRODUCT // per_group))
-    blocks = kernel.reshape(size, size, per_group, groups // joined, joined, outputs // groups)
-    blocks = blocks.transpose(0, 1, 3, 2, 4, 5)[:, :, :, None]
+    blocks = kernel.reshape(size * size, per_group, groups // joined, -1).swapaxes(1, 2)
     if joined > 1:
-        blocks = blocks * np.eye(joined, dtype=np.float32)[:, None, :, None]
+        own = np.eye(joined, dtype=np.float32).repeat(outputs // groups, 1)
+        blocks = jnp.concatenate([held(blocks) * mask for mask in own], 2)
     return blocks.reshape(size, size, groups // joined, joined * per_group, -1)
 
 
@@ -34,11 +34,17 @@ def _take_runs(x: Array, starts: Array, length: int) -> Array:
 
 def transposed_product(a: Array, b: Array) -> Array:
     """aᵀb over the last two axes. Left to itself, XLA picks a slower routine than transposing first."""
-    if a.ndim == 2 and min(a.shape[-1], b.shape[-1]) < 128:
-        return a.mT @ b
-    if a.shape[-1] <= b.shape[-1]:
-        return held(a.mT) @ b
-    return held(held(b.mT) @ a).mT
+    if a.shape[-1] > b.shape[-1]:
+        return held(transposed_product(b, a)).mT
+    return a.mT @ b if a.ndim == 2 and a.shape[-1] < 128 else held(a.mT) @ b
+
+
+@jax.custom_vjp
+def scatter(a: Array) -> Array:
+    return transposed_product(a, a)
+
+
+scatter.defvjp(lambda a: (scatter(a), a), lambda a, grad: (a @ (grad + grad.T),))
 
 
 @jax.custom_vjp
@@ -57,30 +63,41 @@ def pointwise(x: Array, matrix: Array, stride: int) -> Array:
     return _product(x.reshape(-1, x.shape[-1]), matrix).reshape(*x.shape[:-1], -1)
 
 
+def _unfold(padded: Array, groups: int, window: tuple[int, int], counts: tuple[int, int], stride: int) -> Array:
+    """(groups, windows, values): `counts` windows down and across each map, from its top left corner."""
+    batch, height, width, channels = padded.shape
+    run = window[1] if groups == 1 else 1  # a whole row of a window lies together, unless other groups come between
+    g, n, r, c, i, j = jnp.ix_(*map(jnp.arange, (groups, batch, *counts, window[0], window[1] // run)))
+    starts = ((n * height + r * stride + i) * width + c * stride + j) * channels + g * (channels // groups)
+    return _take_runs(padded, starts, run * channels // groups).reshape(groups, batch * math.prod(counts), -1)
+
+
+def _times_taps(patches: Array, kernel: Array) -> Array:
+    """(windows, channels), for a kernel of (rows, columns, groups, in, out)."""
+    by_group = patches @ kernel.transpose(2, 0, 1, 3, 4).reshape(len(patches), -1, kernel.shape[-1])
+    return held(by_group.swapaxes(0, 1)).reshape(patches.shape[1], -1)
+
+
 def _patches_forward(x: Array, kernel: Array, stride: int) -> tuple[Array, tuple[Array, Array, Array]]:
-    size, _, groups, inputs, outputs = kernel.shape
-    batch, height, width, _ = x.shape
-    rows, columns = -(-height // stride), -(-width // stride)
-    padded = pad(x, size // 2).reshape(batch, height + size - 1, -1, groups, inputs).transpose(3, 0, 1, 2, 4)
-    n, r, c, i = jnp.ix_(*map(jnp.arange, (groups * batch, rows, columns, size)))
-    starts = ((n * padded.shape[2] + r * stride + i) * padded.shape[3] + c * stride) * inputs
-    patches = _take_runs(padded, starts, size * inputs).reshape(groups, batch * rows * columns, -1)
-    y = patches @ kernel.transpose(2, 0, 1, 3, 4).reshape(groups, -1, outputs)
-    return held(y.swapaxes(0, 1)).reshape(batch, rows, columns, -1), (x, patches, kernel)
+    size, counts = len(kernel), (-(-x.shape[1] // stride), -(-x.shape[2] // stride))
+    patches = _unfold(pad(x, size // 2), kernel.shape[2], (size, size), counts, stride)
+    return _times_taps(patches, kernel).reshape(len(x), *counts, -1), (x, patches, kernel)
 
 
 def _patches_backward(stride: int, saved: tuple[Array, Array, Array], grad: Array) -> tuple[Array, Array]:
     x, patches, kernel = saved
     size, _, groups, inputs, outputs = kernel.shape
     by_group = held(held(grad.reshape(-1, groups, outputs)).swapaxes(0, 1))
-    to_kernel = transposed_product(patches, by_group).reshape(groups, size, size, inputs, outputs)
-    taps = kernel.reshape(size * size, groups, inputs, outputs)
+    to_kernel = transposed_product(patches, by_group) if groups > 1 else transposed_product(patches[0], by_group[0])
 
-    def through(index: int) -> Array:
-        return held(held((by_group @ taps[index].mT).swapaxes(0, 1)).reshape(*grad.shape[:3], -1))
+    def phase(rows: range, columns: range, down: int, right: int) -> Array:
+        edges = [(0, 0, 0), (-down, down + len(rows) - 1, 0), (-right, right + len(columns) - 1, 0), (0, 0, 0)]
+        heard = _unfold(lax.pad(grad, 0.0, edges), groups, (len(rows), len(columns)), grad.shape[1:3], 1)
+        taps = jnp.stack([jnp.stack([kernel[i, j] for j in columns]) for i in rows])
+        return _times_taps(heard, held(taps.mT)).reshape(*grad.shape[:3], -1)
 
-    to_input = unshift(lambda index, moved: moved(through(index)), size, stride, x.shape)
-    return to_input, to_kernel.transpose(1, 2, 0, 3, 4)
+    to_kernel = to_kernel.reshape(groups, size, size, inputs, outputs).transpose(1, 2, 0, 3, 4)
+    return weave(phase, size, stride, x.shape), to_kernel
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))

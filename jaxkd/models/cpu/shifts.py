@@ -9,87 +9,110 @@ import numpy as np
 from jax import Array
 from jax.lax import optimization_barrier as held
 
-Mover = Callable[[Array], Array]
-
 
 def pad(x: Array, margin: int, fill: float = 0) -> Array:
-    return jnp.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)), constant_values=fill)
+    return held(jnp.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)), constant_values=fill))
 
 
-def _shifts(x: Array, size: int, stride: int, fill: float = 0) -> list[Array]:
+def moved(padded: Array, margin: int, down: int, right: int, stride: int = 1) -> Array:
+    """The map inside a `margin`, read `down` rows and `right` columns further on."""
+    batch, height, width, channels = padded.shape
+    ends = (batch, height - margin + down, width - margin + right, channels)
+    return jax.lax.slice(padded, (0, margin + down, margin + right, 0), ends, (1, stride, stride, 1))
+
+
+def _shifts(padded: Array, size: int, stride: int) -> list[Array]:
     """What each of a window's size² taps sees, row by row."""
-    batch, height, width, channels = x.shape
-    padded = held(pad(x, size // 2, fill))
-    return [
-        jax.lax.slice(padded, (0, i, j, 0), (batch, i + height, j + width, channels), (1, stride, stride, 1))
-        for i, j in np.ndindex(size, size)
-    ]
+    half = size // 2
+    return [moved(padded, half, i - half, j - half, stride) for i, j in np.ndindex(size, size)]
 
 
-def _moved(x: Array, down: int, right: int) -> Array:
-    """`x` read `down` rows and `right` columns further on, with zeros past its edge."""
-    padding = ((0, 0, 0), (-down, down, 0), (-right, right, 0), (0, 0, 0))
-    return jax.lax.pad(x, jnp.zeros((), x.dtype), padding)
+def weave(phase: Callable[[range, range, int, int], Array], size: int, stride: int, shape: tuple[int, ...]) -> Array:
+    """The gradient of an input, from those of its stride² phases. Each hears from a few taps, so no zero is multiplied.
 
-
-def unshift(tap: Callable[[int, Mover], Array], size: int, stride: int, shape: tuple[int, ...]) -> Array:
-    """Sums the taps' gradients back onto the input. `tap(index, moved)` applies `moved` to the maps it reads.
-
-    Each of the input's stride² phases hears from its own few taps, so that no zeros are multiplied.
+    `phase(rows, columns, down, right)` is given its taps. The first reads the output's gradient moved by `down`
+    and `right`, and each next one a step further on.
     """
     batch, height, width, channels = shape
-    half = size // 2
-
-    def phase(p: int, q: int) -> Array:
-        heard = []
-        for i, j in np.ndindex(size, size):
-            (down, off_row), (right, off_column) = divmod(p + half - i, stride), divmod(q + half - j, stride)
-            if not off_row and not off_column:
-                heard.append(tap(i * size + j, functools.partial(_moved, down=down, right=right)))
-        return functools.reduce(jnp.add, heard)
-
-    rows = [jnp.concatenate([held(phase(p, q)) for q in range(stride)], 3) for p in range(stride)]
+    taps = [range((p + size // 2) % stride, size, stride)[::-1] for p in range(stride)]
+    heard = [(own, (p + size // 2 - own[0]) // stride) for p, own in enumerate(taps)]
+    rows = [jnp.concatenate([held(phase(i, j, down, right)) for j, right in heard], 3) for i, down in heard]
     woven = held(jnp.concatenate([held(row) for row in rows], 2))
     return woven.reshape(batch, rows[0].shape[1] * stride, -1, channels)[:, :height, :width]
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def depthwise(x: Array, kernel: Array, stride: int) -> Array:
-    taps = kernel.reshape(-1, kernel.shape[-1])
-    return held(functools.reduce(jnp.add, map(jnp.multiply, _shifts(x, kernel.shape[0], stride), taps)))
+def _unshift(tap: Callable[[int, int, int], Array], size: int, stride: int, shape: tuple[int, ...]) -> Array:
+    """Sums the taps' gradients back onto the input. `tap(index, down, right)` gives one, moved by that much."""
+
+    def phase(rows: range, columns: range, down: int, right: int) -> Array:
+        taps = (tap(i * size + j, a, b) for a, i in enumerate(rows, down) for b, j in enumerate(columns, right))
+        return functools.reduce(jnp.add, taps)
+
+    return weave(phase, size, stride, shape)
+
+
+def _inner_shape(padded: Array, margin: int) -> tuple[int, ...]:
+    batch, height, width, channels = padded.shape
+    return batch, height - 2 * margin, width - 2 * margin, channels
+
+
+def _depthwise_forward(x: Array, kernel: Array, stride: int) -> tuple[Array, tuple[Array, Array]]:
+    size, taps = len(kernel), kernel.reshape(-1, kernel.shape[-1])
+    padded = pad(x, size // 2)
+    return held(functools.reduce(jnp.add, map(jnp.multiply, _shifts(padded, size, stride), taps))), (padded, kernel)
 
 
 def _depthwise_backward(stride: int, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
-    (x, kernel), grad = saved, held(grad)
-    size, taps = kernel.shape[0], kernel.reshape(-1, kernel.shape[-1])
-    to_input = unshift(lambda index, moved: moved(grad) * taps[index], size, stride, x.shape)
-    if stride == 1:  # moving rows on one side and columns on the other makes 2·size copies, not size²
-        offsets = range(-(size // 2), size // 2 + 1)
-        pairs = [(_moved(x, i, 0), _moved(grad, 0, -j)) for i in offsets for j in offsets]
-    else:
-        pairs = [(shift, grad) for shift in _shifts(x, size, stride)]
-    return to_input, jnp.stack([(a * b).sum((0, 1, 2)) for a, b in pairs]).reshape(kernel.shape)
+    padded, kernel = saved
+    size, half, taps = len(kernel), len(kernel) // 2, kernel.reshape(-1, kernel.shape[-1])
+    wide = pad(grad, half)
+    to_input = _unshift(
+        lambda index, *by: moved(wide, half, *by) * taps[index], size, stride, _inner_shape(padded, half)
+    )
+
+    def add_image(sums: list[Array], pair: tuple[Array, Array]) -> tuple[list[Array], None]:
+        own, shifts = moved(held(pair[1][None]), half, 0, 0), _shifts(held(pair[0][None]), size, stride)
+        parts = [zip(jnp.split(shift, bands, 1), jnp.split(own, bands, 1), strict=True) for shift in shifts]
+        return [sum((a * b for a, b in part), total) for total, part in zip(sums, parts, strict=True)], None
+
+    # Image by image, so that each is read from memory once and not once a tap. Bands keep the sums small.
+    bands = next(count for count in (3, 2, 1) if grad.shape[1] % count == 0)
+    zeros = jnp.zeros((1, grad.shape[1] // bands, *grad.shape[2:]), grad.dtype)
+    sums, _ = jax.lax.scan(add_image, [zeros] * size**2, (padded, wide))
+    return to_input, jnp.stack([each.sum((0, 1, 2)) for each in sums]).reshape(kernel.shape)
 
 
-depthwise.defvjp(lambda x, kernel, stride: (depthwise(x, kernel, stride), (x, kernel)), _depthwise_backward)
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def depthwise(x: Array, kernel: Array, stride: int) -> Array:
+    return _depthwise_forward(x, kernel, stride)[0]
+
+
+depthwise.defvjp(_depthwise_forward, _depthwise_backward)
+
+
+def _largest(padded: Array) -> Array:
+    return held(functools.reduce(jnp.maximum, _shifts(padded, 3, 2)))
 
 
 @jax.custom_vjp
 def max_pool(x: Array) -> Array:
-    return held(functools.reduce(jnp.maximum, _shifts(x, 3, 2, -np.inf)))
+    return _largest(pad(x, 1, -np.inf))
 
 
 def _max_pool_forward(x: Array) -> tuple[Array, tuple[Array, Array]]:
-    y = max_pool(x)
+    padded = pad(x, 1, -np.inf)
+    y = _largest(padded)
     winner = jnp.zeros(y.shape, jnp.float32)
-    for index, shift in reversed(list(enumerate(_shifts(x, 3, 2, -np.inf)))):  # a tie goes to the first
+    for index, shift in reversed(list(enumerate(_shifts(padded, 3, 2)))):  # a tie goes to the first
         winner = jnp.where(shift == y, index, winner)
-    return y, (x, held(winner))
+    return y, (x, pad(winner, 1))
 
 
 def _max_pool_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array]:
-    (x, winner), grad = saved, held(grad)
-    return (unshift(lambda index, moved: jnp.where(moved(winner) == index, moved(grad), 0), 3, 2, x.shape),)
+    (x, winner), wide = saved, pad(grad, 1)
+    return (
+        _unshift(lambda index, *by: jnp.where(moved(winner, 1, *by) == index, moved(wide, 1, *by), 0), 3, 2, x.shape),
+    )
 
 
 max_pool.defvjp(_max_pool_forward, _max_pool_backward)

@@ -1,0 +1,61 @@
+"""Synthetic images, folders and slides for both sides to work on. They are made once, in the cache."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from jaxkd.data import synthetic
+from jaxkd.files import atomically, cache_folder
+
+
+@functools.cache
+def _square() -> np.ndarray:
+    return np.vstack([np.hstack([tile.pixels() for tile in synthetic.tiles()[row::30]]) for row in range(8)])
+
+
+def stained_image(height: int, width: int, top: int = 0, left: int = 0) -> np.ndarray:
+    """A part of an endless mosaic of the demo's textures."""
+    return _square().take(range(top, top + height), 0, mode="wrap").take(range(left, left + width), 1, mode="wrap")
+
+
+def tile_folder(count: int, size: int) -> Path:
+    folder = cache_folder("benchmarks") / f"tiles-{count}-{size}"
+    if not folder.exists():
+        with atomically(folder) as draft:
+            for number in range(count):
+                (draft / str(number % 8)).mkdir(parents=True, exist_ok=True)
+                pixels = stained_image(size, size, *divmod(7 * number, 701))
+                Image.fromarray(pixels).save(draft / str(number % 8) / f"{number}.png", compress_level=1)
+    return folder
+
+
+def slide_file(side: int, mpp: float, share: float = 0.7) -> Path:
+    """A JPEG pyramid, whose tissue is a square that covers `share` of it."""
+    path = cache_folder("benchmarks") / f"slide-{side}-{mpp}-{share}.tif"
+
+    def tiles(factor: int):
+        reach, count = round(side * share**0.5) // factor, -(-side // factor // 256)
+        small = np.asarray(Image.fromarray(_square()).reduce(factor))
+        for top, left in 256 * np.array(list(np.ndindex(count, count))):
+            tile = small.take(range(top, top + 256), 0, mode="wrap").take(range(left, left + 256), 1, mode="wrap")
+            tile[max(0, reach - top) :] = tile[:, max(0, reach - left) :] = 242
+            yield tile
+
+    if not path.exists():
+        with atomically(path) as draft, tifffile.TiffWriter(draft, bigtiff=True) as file:
+            for factor in (1, 4, 16):
+                file.write(
+                    tiles(factor),
+                    shape=(side // factor, side // factor, 3),
+                    dtype=np.uint8,
+                    tile=(256, 256),
+                    compression="jpeg",
+                    subfiletype=int(factor > 1),
+                    resolution=(1e4 / mpp / factor,) * 2,
+                    resolutionunit="CENTIMETER",
+                    metadata=None,
+                )
+    return path
