@@ -73,7 +73,7 @@ def main(tiles: str, lists: str, *splits: str) -> None:
             "a pool that is half background": with_counts(half, np.array([44] * 7 + [308])),
         }
         print(split, "labels only", *(accuracy(each, NONE, test) for each in rows.values()), sep=" | ", flush=True)
-        for name, backbones in (("ResNet-50 alone", [0]), ("DINOv2 alone", [1]), ("both, no copies", [0, 1])):
+        for name, backbones in (("ResNet-50 alone", [0]), ("DINOv2 alone", [1]), ("both backbones", [0, 1])):
             print(split, name, *(worth(each, test, backbones) for each in rows.values()), sep=" | ", flush=True)
         for name, pool in pools.items():
             print(split, name, *(accuracy(rows[size], pool, test) for size in FEW), sep=" | ", flush=True)

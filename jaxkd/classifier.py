@@ -5,11 +5,12 @@ import functools
 import hashlib
 import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from flax import traverse_util
@@ -18,16 +19,19 @@ from PIL import Image
 
 from jaxkd import devices, models, runtime
 from jaxkd.data.decode import Unreadable, to_array
+from jaxkd.data.glass import is_blank, overrule
 from jaxkd.data.resize import Size, conform, poses, resize
 from jaxkd.data.sources import file_tile
 from jaxkd.data.stain import Stain
 from jaxkd.data.store import WORKERS, ahead
+from jaxkd.devices import in_full_batches
 from jaxkd.errors import Refusal
 from jaxkd.files import atomically, read_json, write_json
+from jaxkd.likeness import SKETCH, Known, adapted
 from jaxkd.models import weights
 from jaxkd.models.network import Network, Tree
 
-FORMAT = 1
+FORMAT = 2
 T = TypeVar("T")
 ImageLike = np.ndarray | Image.Image | str | Path
 
@@ -45,6 +49,26 @@ class Preprocessing:
         return np.asarray(self.stain(tile)) if self.stain else tile
 
 
+class Verdicts(NamedTuple):
+    """A row for each tile."""
+
+    probabilities: np.ndarray  # NaN if it could not be read
+    blank: np.ndarray
+    unfamiliar: np.ndarray
+    sketches: np.ndarray  # of its features, if they were asked for
+
+    def at(self, rows: np.ndarray) -> "Verdicts":
+        return Verdicts(*(each[rows] for each in self))
+
+    def adapted(self, groups: Sequence[str] | None = None) -> "Verdicts":
+        """Each tile hears from those most like it on its own slide."""
+        names, shared = np.array(groups or [""] * len(self.blank)), self.probabilities.copy()
+        for name in np.unique(names):
+            if (rows := (names == name) & ~self.blank & ~np.isnan(shared[:, 0])).any():
+                shared[rows] = adapted(shared[rows], self.sketches[rows])
+        return self._replace(probabilities=shared)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Classifier:
     architecture: str
@@ -56,6 +80,9 @@ class Classifier:
     variables: Tree = dataclasses.field(repr=False)
     # Digests of the tiles that it or its teachers trained on, so that no later run scores on them.
     learnt_from: frozenset[str] = dataclasses.field(default=frozenset(), repr=False)
+    learnt_groups: frozenset[str] = dataclasses.field(default=frozenset(), repr=False)  # digests of their names
+    glass: int | None = None  # the class of blank tiles: see jaxkd.data.glass
+    known: Known | None = dataclasses.field(default=None, repr=False)
 
     @functools.cached_property
     def network(self) -> Network:
@@ -75,7 +102,9 @@ class Classifier:
     @functools.cached_property
     def digest(self) -> str:
         """Differs between any two models that could predict differently."""
-        described = json.dumps([self.architecture, self.options, self.classes, dataclasses.asdict(self.preprocessing)])
+        described = json.dumps(
+            [self.architecture, self.options, self.classes, self.glass, dataclasses.asdict(self.preprocessing)]
+        )
         return hashlib.sha256((described + weights.digest(self.variables)).encode()).hexdigest()[:32]
 
     def predict(self, images: ImageLike | Iterable[ImageLike], turns: bool = False) -> np.ndarray:
@@ -85,10 +114,12 @@ class Classifier:
         """
         single = isinstance(images, Image.Image | str | Path) or getattr(images, "ndim", 4) < 4
         many: Any = [images] if single else images
-        return self.over(_pixels, many, turns)
+        return self.over(_pixels, many, turns).probabilities
 
-    def over(self, read: Callable[[T], np.ndarray | None], items: Iterable[T], turns: bool = False) -> np.ndarray:
-        """Probabilities of what `read` gives for each item, on threads while the model runs. None gives NaN."""
+    def over(
+        self, read: Callable[[T], np.ndarray | None], items: Iterable[T], turns: bool = False, sketch: bool = False
+    ) -> Verdicts:
+        """Judges what `read` gives for each item. Reading runs on threads while the model does."""
         readable: list[bool] = []
 
         def prepare(item: T) -> list[np.ndarray]:
@@ -103,28 +134,48 @@ class Classifier:
                 yield from prepared
 
         waiting = views()
-        found = self.probabilities(map(np.stack, iter(lambda: list(itertools.islice(waiting, self.batch_size)), [])))
-        table = np.full((len(readable), len(self.classes)), np.nan, np.float32)
-        if len(found):
-            table[readable] = found.reshape(sum(readable), -1, len(self.classes)).mean(1)
-        return table
+        batches = map(np.stack, iter(lambda: list(itertools.islice(waiting, self.batch_size)), []))
+        found = [self._no_verdicts(0, sketch)]
+        for probabilities, blank, vectors in self.outputs(batches):
+            strange = self.known.is_strange(vectors) if self.known else np.zeros(len(blank), bool)
+            short = self.known.sketch(vectors) if self.known and sketch else np.zeros((len(blank), 0), np.float32)
+            found.append(Verdicts(probabilities, blank, strange, short))
+        verdicts = self._no_verdicts(len(readable), sketch)
+        if any(readable):
+            for whole, parts in zip(verdicts, zip(*found, strict=True), strict=True):
+                by_view = np.concatenate(parts)
+                mean = by_view.reshape(sum(readable), len(by_view) // sum(readable), *whole.shape[1:]).mean(1)
+                whole[readable] = mean > 0.5 if whole.dtype == bool else mean
+        return verdicts
+
+    def _no_verdicts(self, count: int, sketch: bool) -> Verdicts:
+        unread = np.full((count, len(self.classes)), np.nan, np.float32)
+        return Verdicts(unread, *np.zeros((2, count), bool), np.zeros((count, SKETCH * sketch), np.float32))
 
     def probabilities(self, batches: Iterable[np.ndarray], dtype: str = "auto") -> np.ndarray:
-        """The one path from prepared tiles to probabilities, which training's scores take too."""
-        program = _compiled(self.network, self.preprocessing.input_size, runtime.compute_dtype(dtype))
-        run = functools.partial(program, self._on_device)
-        found = [np.zeros((0, len(self.classes)), np.float32), *in_full_batches(run, batches, self.batch_size)]
-        if not all(np.isfinite(each).all() for each in found):
-            raise Refusal(
-                "The model's outputs are NaN: its training diverged. Lower train.learning_rate, in a new workdir."
-            )
-        return np.concatenate(found)
+        found = (probabilities for probabilities, _, _ in self.outputs(batches, dtype))
+        return np.concatenate([np.zeros((0, len(self.classes)), np.float32), *found])
+
+    def outputs(self, batches: Iterable[np.ndarray], dtype: str = "auto") -> Iterator[tuple[np.ndarray, ...]]:
+        """The one path from prepared tiles, which training's scores take too.
+
+        For each batch it gives the probabilities, which tiles are blank, and the pooled features.
+        """
+        program = _compiled(self.network, self.preprocessing.input_size, runtime.compute_dtype(dtype), self.glass)
+        for found in in_full_batches(functools.partial(program, self._on_device), batches, self.batch_size):
+            if not np.isfinite(found[0]).all():
+                raise Refusal(
+                    "The model's outputs are NaN: its training diverged. Lower train.learning_rate, in a new workdir."
+                )
+            yield found
 
     def save(self, folder: str | Path) -> None:
         """Writes a new folder with model.json and model.safetensors."""
         if Path(folder).exists():
             raise Refusal(f"{folder} exists already. Save the model somewhere else.")
-        tensors = traverse_util.flatten_dict(self.variables, sep="/")
+        tensors = traverse_util.flatten_dict(
+            self.variables | ({"known": self.known._asdict()} if self.known else {}), sep="/"
+        )
         description = {
             "format": FORMAT,
             "architecture": self.architecture,
@@ -133,6 +184,8 @@ class Classifier:
             "tile_size": self.tile_size,
             "mpp": self.mpp,
             "preprocessing": dataclasses.asdict(self.preprocessing),
+            "glass": self.glass,
+            "learnt_groups": sorted(self.learnt_groups),
             "learnt_from": sorted(self.learnt_from),
         }
         with atomically(Path(folder)) as draft:
@@ -154,6 +207,8 @@ def load(folder: str | Path) -> Classifier:
             raise Refusal(f"{folder} has format {stored['format']}, from a later jaxkd. Upgrade jaxkd.")
         steps = stored["preprocessing"]
         stain = steps["stain"] and Stain(**steps["stain"])
+        variables = traverse_util.unflatten_dict(weights.read(folder / "model.safetensors"), sep="/")
+        known = Known(**variables.pop("known")) if "known" in variables else None
         return Classifier(
             stored["architecture"],
             stored["options"],
@@ -161,22 +216,14 @@ def load(folder: str | Path) -> Classifier:
             tuple(stored["tile_size"]),
             stored["mpp"],
             Preprocessing(tuple(steps["working_size"]), tuple(steps["input_size"]), stain),
-            traverse_util.unflatten_dict(weights.read(folder / "model.safetensors"), sep="/"),
+            variables,
             frozenset(stored["learnt_from"]),
+            frozenset(stored.get("learnt_groups", ())),  # format 1 has none of these three
+            stored.get("glass"),
+            known,
         )
     except (KeyError, TypeError) as error:
         raise Refusal(f"{folder / 'model.json'} is incomplete ({error}). Restore it from a copy.") from None
-
-
-def in_full_batches(
-    run: Callable[[np.ndarray], jax.Array], batches: Iterable[np.ndarray], size: int
-) -> Iterator[np.ndarray]:
-    """Pads short batches, so that `run` compiles once, and starts each before it waits for the last."""
-    started = (
-        (run(np.resize(batch, (len(batch) + -len(batch) % size, *batch.shape[1:]))), len(batch)) for batch in batches
-    )
-    for (output, count), _ in itertools.pairwise(itertools.chain(started, [(None, 0)])):
-        yield np.asarray(output)[:count]
 
 
 def _pixels(image: ImageLike) -> np.ndarray:
@@ -193,11 +240,15 @@ def _pixels(image: ImageLike) -> np.ndarray:
     return array if array.shape[2:] == (3,) else to_array(Image.fromarray(array))
 
 
-def forward(network: Network, size: Size, dtype: DTypeLike, variables: Tree, tiles: jax.Array) -> jax.Array:
-    """The probabilities of prepared tiles."""
-    return jax.nn.softmax(network.bind(variables)(network.normalise(resize(tiles, size), dtype)))
+def forward(
+    network: Network, size: Size, dtype: DTypeLike, glass: int | None, variables: Tree, tiles: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    bound = network.bind(variables)
+    maps = bound.features(network.normalise(resize(tiles, size), dtype))
+    blank = jnp.zeros(len(tiles), bool) if glass is None else is_blank(jnp, tiles)
+    return overrule(jnp, jax.nn.softmax(bound.head(maps)), blank, glass), blank, bound.pool(maps)
 
 
 @functools.lru_cache(maxsize=16)
-def _compiled(network: Network, size: Size, dtype: DTypeLike) -> Callable[[Tree, np.ndarray], jax.Array]:
-    return devices.on_every_device(functools.partial(forward, network, size, dtype))
+def _compiled(network: Network, size: Size, dtype: DTypeLike, glass: int | None) -> Callable[[Tree, np.ndarray], Any]:
+    return devices.on_every_device(functools.partial(forward, network, size, dtype, glass))

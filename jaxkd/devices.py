@@ -1,7 +1,9 @@
 """Data parallelism: every device has the whole model and a part of each batch."""
 
 import functools
-from collections.abc import Callable
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -50,3 +52,10 @@ def on_every_device(function: Callable[[Any, jax.Array], Any]) -> Callable[[Any,
 @functools.cache
 def _own_mesh() -> Mesh:
     return Mesh(np.array(jax.local_devices()), "batch")
+
+
+def in_full_batches(run: Callable[[np.ndarray], Any], batches: Iterable[np.ndarray], size: int) -> Iterator[Any]:
+    """Pads short batches, so that `run` compiles once, and starts each before it waits for the last."""
+    started = ((run(np.resize(each, (len(each) + -len(each) % size, *each.shape[1:]))), len(each)) for each in batches)
+    for (output, count), _ in itertools.pairwise(itertools.chain(started, [(None, 0)])):
+        yield jax.tree.map(operator.itemgetter(slice(count)), jax.device_get(output))

@@ -1,20 +1,27 @@
 """A whole run: config → tiles and a split → phases → a classifier → scores → a report."""
 
+import dataclasses
 import logging
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from ml_collections import ConfigDict
 
 from jaxkd import hosts, runtime
 from jaxkd import workdir as folders
 from jaxkd.classifier import Classifier
 from jaxkd.config import ConfigSource, load_config
+from jaxkd.crossvalidation import cross_validate
 from jaxkd.data.dataset import USED, Dataset
+from jaxkd.data.tiles import Tile, group_digest
 from jaxkd.evaluation import report
+from jaxkd.evaluation.metrics import score
 from jaxkd.evaluation.predictions import write_predictions
+from jaxkd.fewshot.features import pooled_features
 from jaxkd.files import read_json, write_json
+from jaxkd.likeness import MOST_KNOWN, Known
 from jaxkd.training.logs import read_log
 from jaxkd.training.phases import MODEL, plan
 from jaxkd.training.roles import cast
@@ -39,32 +46,49 @@ def train(config: ConfigSource, workdir: str | Path) -> dict[str, Any]:
                 log.warning(note)
             if stain := models[MODEL].preprocessing.stain:
                 dataset.store.transform(stain.cached, dataset.rows(*USED))
+            folded = (
+                cross_validate(train, config, dataset, workdir) if dataset.folds and config.data.fold is None else None
+            )
             history = run_phases(phases, models, dataset, workdir)
-            hosts.on_first(_deliver, config, models[MODEL], history, dataset, workdir)
+            hosts.on_first(_deliver, config, models[MODEL], history, folded, dataset, workdir)
         return read_json(workdir / "results.json")
 
 
-def _deliver(config: ConfigDict, model: Classifier, history: list[Finished], dataset: Dataset, workdir: Path) -> None:
+def _deliver(
+    config: ConfigDict,
+    model: Classifier,
+    history: list[Finished],
+    folded: tuple[list[Tile], np.ndarray, list[str]] | None,
+    dataset: Dataset,
+    workdir: Path,
+) -> None:
     last = [each for each in history if each.phase.learner == MODEL][-1]
     side = "train" if last.phase.solved and not last.scores["test"] else "test"
+    tiles, probabilities, notes = folded or (dataset.tiles(side), last.probabilities[side], [])
+    scores = score(tiles, model.classes, probabilities) | {"folds": dataset.fold_kind} if folded else last.scores[side]
     results = {
         "accuracy": None,
         "folds": None,
-        **last.scores[side],
+        **scores,
         "architecture": model.architecture,
         "method": config.method,
         "classes": model.classes,
         "tiles": dataset.counts,
         "phases": [_summary(each) for each in history],
-        "notes": dataset.notes,
+        "notes": dataset.notes + notes,
     }
     if not (workdir / "model").exists():
-        model.save(workdir / "model")
-    tiles, probabilities = dataset.tiles(side), last.probabilities[side]
+        _with_what_it_knows(model, dataset).save(workdir / "model")
     write_predictions(workdir / "predictions.csv", model.classes, tiles, probabilities)
     training = report.training_part(config, results["phases"], read_log(workdir), model, dataset)
     report.write_report(workdir / "report.html", results, tiles, model.classes, probabilities, training)
     write_json(workdir / "results.json", results)
+
+
+def _with_what_it_knows(model: Classifier, dataset: Dataset) -> Classifier:
+    rows = dataset.classes_in_turn(MOST_KNOWN)
+    groups = frozenset(group_digest(tile.group) for tile in dataset.tiles("train") if tile.group)
+    return dataclasses.replace(model, known=Known.of(pooled_features(model, dataset.store, rows)), learnt_groups=groups)
 
 
 def _summary(finished: Finished) -> dict[str, Any]:

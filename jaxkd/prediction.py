@@ -10,18 +10,18 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxkd import runtime
-from jaxkd.classifier import Classifier, load
+from jaxkd.classifier import Classifier, Verdicts, load
 from jaxkd.data.dataset import labelled_tiles
 from jaxkd.data.decode import Unreadable
+from jaxkd.data.glass import NO_CLASS
 from jaxkd.data.resize import same_field
 from jaxkd.data.sources import find_tiles
 from jaxkd.data.splits import with_their_groups
 from jaxkd.data.store import digest
 from jaxkd.data.tables import write_table
-from jaxkd.data.tiles import Tile
+from jaxkd.data.tiles import Tile, group_digest
 from jaxkd.errors import Refusal, Unfinished, some
-from jaxkd.evaluation import metrics
-from jaxkd.evaluation.predictions import verdict, verdict_columns
+from jaxkd.evaluation.predictions import verdict_columns, verdict_rows
 from jaxkd.files import write_json
 from jaxkd.slides.finding import named, sort_inputs
 from jaxkd.slides.reading import PLAUSIBLE_MPP
@@ -39,6 +39,7 @@ def predict(
     stride: int | None = None,
     turns: bool = False,
     model_mpp: float | None = None,
+    adapt: bool = False,
 ) -> list[Path]:
     """Writes predictions.csv for the tiles, and a map of each slide with areas.csv. Gives those tables' paths.
 
@@ -46,17 +47,20 @@ def predict(
     """
     if stride is not None and stride < 1:
         raise Refusal(f"--stride is {stride}. Set it to 1 or more pixels.")
-    model, out = _begin(model, out, mpp, model_mpp)
+    model, out = _begin(model, out, mpp, model_mpp, adapt)
     slides, tiles = sort_inputs([inputs] if isinstance(inputs, str | Path) else inputs, out, kind, max(model.tile_size))
     written, problems = [], []
     if tiles:
-        probabilities, _, causes = _read_and_predict(model, tiles, mpp, turns)
-        written.append(_write(out, model, tiles, probabilities, causes))
+        verdicts, _, causes = _read_and_predict(model, tiles, mpp, turns, adapt)
+        verdicts = verdicts.adapted([tile.group for tile in tiles]) if adapt else verdicts
+        written.append(_write(out, model, tiles, verdicts, causes, verdicts.blank & (model.glass == NO_CLASS)))
         problems += _unreadable(tiles, causes)
     if slides:
         from jaxkd.slides.cohort import map_slides  # a single tile need not wait for these imports
 
-        problems += map_slides(model, named(slides), out, mpp, stride, turns)
+        problems += map_slides(
+            model, named(slides), out, {"mpp": mpp, "stride": stride, "turns": turns, "adapt": adapt}
+        )
         written.append(out / "areas.csv")
     if problems:
         raise Unfinished(problems)
@@ -71,14 +75,17 @@ def evaluate(
     mpp: float | None = None,
     turns: bool = False,
     include_seen: bool = False,
+    adapt: bool = False,
 ) -> dict[str, Any]:
     """Scores labelled tiles, and writes results.json, predictions.csv and report.html. Gives the first's contents.
 
     Tiles that the model learnt from are left out, with the rest of their slides, unless `include_seen`.
+    With `adapt`, the scores that it gives are added apart, as `adapted`.
     """
+    from jaxkd.evaluation import metrics
     from jaxkd.evaluation.report import write_report
 
-    model, out = _begin(model, out, mpp, None)
+    model, out = _begin(model, out, mpp, None, adapt)
     found = find_tiles(data)
     tiles, notes = labelled_tiles(found, str(data), group_by), []
     if {tile.label for tile in tiles}.isdisjoint(model.classes):
@@ -86,7 +93,7 @@ def evaluate(
         raise Refusal(f"The classes of {data} ({theirs}) are none of {some(model.classes, 20)}. Name them alike.")
     if len(tiles) < len(found):
         notes.append(f"{len(found) - len(tiles)} tile(s) have no label, and are left out.")
-    probabilities, digests, causes = _read_and_predict(model, tiles, mpp, turns)
+    verdicts, digests, causes = _read_and_predict(model, tiles, mpp, turns, adapt)
     seen = with_their_groups(np.isin(digests, list(model.learnt_from)), tiles)
     if seen.any():
         outcome = "They are scored too, which flatters it" if include_seen else "They are left out"
@@ -101,12 +108,21 @@ def evaluate(
         notes.append(f"{len(problems)} tile(s) cannot be read, and are left out.")
     if unknown := sorted({tiles[row].label for row in scored} - set(model.classes)):
         notes.append(f"The model has no class {some(unknown, 20)}, so those tiles all count as mistakes.")
+    if groups := {tiles[row].group for row in scored} - {""}:
+        shared = sorted(group for group in groups if group_digest(group) in model.learnt_groups)
+        if shared:
+            notes.append(f"The model trained on slides called {some(shared)}: expect less on a new slide.")
+        elif model.learnt_groups:
+            notes.append(f"These tiles come from {len(groups)} group(s) that gave no training tile.")
     for note in notes:
         log.warning(note)
-    scores = [tiles[row] for row in scored], model.classes, probabilities[scored]
+    scores = [tiles[row] for row in scored], model.classes, verdicts.probabilities[scored]
     results = metrics.score(*scores) | {"folds": None, "architecture": model.architecture, "classes": model.classes}
     results |= {"tiles": {"test": len(scored)}, "notes": notes}
-    _write(out, model, [tiles[row] for row in kept], probabilities[kept], [causes[row] for row in kept])
+    if adapt:
+        shared_out = verdicts.adapted([tile.group for tile in tiles]).probabilities[scored]
+        results["adapted"] = metrics.score(*scores[:2], shared_out)
+    _write(out, model, [tiles[row] for row in kept], verdicts.at(kept), [causes[row] for row in kept], kept < 0)
     write_report(out / "report.html", results, *scores)
     write_json(out / "results.json", results)
     if problems:
@@ -114,7 +130,9 @@ def evaluate(
     return results
 
 
-def _begin(model: ModelLike, out: str | Path, mpp: float | None, model_mpp: float | None) -> tuple[Classifier, Path]:
+def _begin(
+    model: ModelLike, out: str | Path, mpp: float | None, model_mpp: float | None, adapt: bool
+) -> tuple[Classifier, Path]:
     for option, value in (("--mpp", mpp), ("--model-mpp", model_mpp)):
         if value is not None and not PLAUSIBLE_MPP[0] <= value <= PLAUSIBLE_MPP[1]:
             raise Refusal(f"{option} is {value}. Set it from {PLAUSIBLE_MPP[0]} up to {PLAUSIBLE_MPP[1]} µm/px.")
@@ -123,14 +141,16 @@ def _begin(model: ModelLike, out: str | Path, mpp: float | None, model_mpp: floa
         raise Refusal(f"{out} is a training run's workdir, whose results would be overwritten. Choose another --out.")
     runtime.tune_process()
     model = model if isinstance(model, Classifier) else load(model)
+    if adapt and not model.known:
+        raise Refusal("--adapt needs the model/ folder of a whole run, of format 2 or later. Train it again.")
     out.mkdir(parents=True, exist_ok=True)
     return dataclasses.replace(model, mpp=model_mpp) if model_mpp else model, out
 
 
 def _read_and_predict(
-    model: Classifier, tiles: Sequence[Tile], mpp: float | None, turns: bool
-) -> tuple[np.ndarray, list[str], list[str]]:
-    """Each tile's probabilities and digest, and why it could not be read, if so."""
+    model: Classifier, tiles: Sequence[Tile], mpp: float | None, turns: bool, adapt: bool
+) -> tuple[Verdicts, list[str], list[str]]:
+    """Each tile's verdict and digest, and why it could not be read, if so."""
     digests, causes, resized = [""] * len(tiles), [""] * len(tiles), []
 
     def read(row: int) -> np.ndarray | None:
@@ -146,10 +166,12 @@ def _read_and_predict(
             resized.append(row)
         return pixels
 
-    probabilities = model.over(read, tqdm(range(len(tiles)), "Predicting", leave=False, disable=None), turns)
+    verdicts = model.over(read, tqdm(range(len(tiles)), "Predicting", leave=False, disable=None), turns, adapt)
     if resized:
         log.warning("%d tile(s) were scaled to the model's %d×%d px.", len(resized), *model.tile_size[::-1])
-    return probabilities, digests, causes
+    if verdicts.unfamiliar.any():
+        log.warning("%d tile(s) look unlike any in training, and are marked unfamiliar.", verdicts.unfamiliar.sum())
+    return verdicts, digests, causes
 
 
 def _unreadable(tiles: Sequence[Tile], causes: Sequence[str]) -> list[str]:
@@ -159,10 +181,11 @@ def _unreadable(tiles: Sequence[Tile], causes: Sequence[str]) -> list[str]:
     return problems
 
 
-def _write(out: Path, model: Classifier, tiles: Sequence[Tile], probabilities: np.ndarray, causes: list[str]) -> Path:
-    rows = (
-        [tile.path, tile.label, *verdict(model.classes, row), cause]
-        for tile, row, cause in zip(tiles, probabilities, causes, strict=True)
-    )
-    write_table(out / "predictions.csv", ["path", "label", *verdict_columns(model.classes), "problem"], rows)
+def _write(
+    out: Path, model: Classifier, tiles: Sequence[Tile], verdicts: Verdicts, causes: list[str], glass: np.ndarray
+) -> Path:
+    """Tiles of `glass` are called that, and none of the model's classes."""
+    cells = zip(tiles, glass, verdict_rows(model.classes, verdicts, causes), strict=True)
+    rows = ([tile.path, tile.label, "glass" if blank else row[0], *row[1:]] for tile, blank, row in cells)
+    write_table(out / "predictions.csv", ["path", "label", *verdict_columns(model.classes)], rows)
     return out / "predictions.csv"

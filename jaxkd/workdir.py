@@ -29,6 +29,7 @@ _OURS = [
     "checkpoints",
     "tensorboard",
     "phases",
+    "folds",
     "predictions.csv",
     "results.json",
     "report.html",
@@ -46,7 +47,7 @@ def _has_progress(workdir: Path) -> bool:
     """A start that took no step, such as one that ran out of memory, leaves nothing worth protecting."""
     log = workdir / "metrics.jsonl"
     return (log.exists() and log.stat().st_size > 0) or any(
-        (workdir / each).exists() for each in ("checkpoints", "phases", "model")
+        (workdir / each).exists() for each in ("checkpoints", "phases", "folds", "model")
     )
 
 

@@ -21,7 +21,11 @@ def test_predict_gives_what_training_scored(finished, tmp_path):
         read_csv(run / "predictions.csv"), read_csv(tmp_path / "predictions.csv"), strict=True
     ):
         confidence = max(float(value) for key, value in scored.items() if key.startswith("prob_"))
-        assert predicted == scored | {"confidence": f"{confidence:.6f}", "problem": ""}
+        assert predicted | {"unfamiliar": ""} == scored | {
+            "confidence": f"{confidence:.6f}",
+            "unfamiliar": "",
+            "problem": "",
+        }
 
 
 def test_an_unreadable_tile_is_marked_and_named_and_the_rest_are_done(finished, tiles, tmp_path, capsys):
@@ -67,7 +71,7 @@ def test_evaluate_matches_classes_by_name_and_leaves_out_what_was_learnt(finishe
     assert "--stide is not an option" in refused("predict", finished[1], tiles, "--out", tmp_path, "--stide")
 
 
-@pytest.mark.parametrize("command", ["train", "predict", "evaluate", "tile", "suggest", "export"])
+@pytest.mark.parametrize("command", ["train", "predict", "evaluate", "tile", "suggest", "export", "sweep"])
 def test_help_has_an_example_and_loads_no_heavy_library(command):
     code = f"import sys\nfrom jaxkd import cli\ntry: cli.main(['{command}', '--help'])\nfinally: print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--group-by", default="", help="a regular expression that finds the slide in a path")
     parser.add_argument("--mpp", type=float, help="the tiles' µm/px, if it is not the model's")
     parser.add_argument("--turns", action="store_true", help="average over flips and quarter turns")
+    parser.add_argument("--adapt", action="store_true", help="also score what predict --adapt would give")
     parser.add_argument("--include-seen", action="store_true", help="score the tiles that it learnt from, too")
 
 
@@ -29,7 +30,9 @@ def run(options: argparse.Namespace) -> None:
     from jaxkd.prediction import evaluate
 
     check("--group-by", options.group_by, "data.group_by")
-    settings = options.group_by, options.mpp, options.turns, options.include_seen
+    settings = options.group_by, options.mpp, options.turns, options.include_seen, options.adapt
     results = evaluate(options.model, options.data, options.out, *settings)
     print(f"Accuracy on {results['tiles']['test']} tiles: {headline(results)}")
+    if options.adapt:
+        print(f"Adapted to each slide: {headline(results['adapted'])}")
     print(f"Report: {Path(options.out, 'report.html')}")

@@ -22,12 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--as", dest="kind", choices=("tile", "slide"), help="by default, tiled or large means slide")
     parser.add_argument("--stride", type=int, help="between a map's tiles, in the model's pixels (default: one tile)")
     parser.add_argument("--turns", action="store_true", help="average over flips and quarter turns: 8 times the work")
+    parser.add_argument("--adapt", action="store_true", help="let each tile hear from similar ones on its slide")
     parser.add_argument("--model-mpp", type=float, help="the training tiles' µm/px, if the model lacks it")
 
 
 def run(options: argparse.Namespace) -> None:
     from jaxkd.prediction import predict
 
-    settings = options.mpp, options.kind, options.stride, options.turns, options.model_mpp
+    settings = options.mpp, options.kind, options.stride, options.turns, options.model_mpp, options.adapt
     for table in predict(options.model, options.inputs, options.out, *settings):
         print(f"Wrote {table}")

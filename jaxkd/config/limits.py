@@ -47,6 +47,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "texture.folds": (2, 1000),
     "sweep.fractions": (1e-9, 1),
     "sweep.seeds": (0, 2**31 - 1),
+    "data.folds": (-1, 1000),
     "data.train_count": (2, math.inf),
     "bilateral.phases": (1, 1000),
     "bilateral.target": _SHARE,

@@ -9,6 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxkd.data import splits
+from jaxkd.data.folds import draw_folds
 from jaxkd.data.pool import clear_pool, find_pool
 from jaxkd.data.resize import SAME_SCALE, Size, scaled
 from jaxkd.data.sources import find_tiles, public_tiles, with_groups
@@ -17,6 +18,7 @@ from jaxkd.data.tiles import Tile
 from jaxkd.errors import Refusal, some
 
 MOST_CLASSES = 1000
+EACH_GROUP = -1  # as `data.folds`
 SCORED = ("validation", "test")
 USED = ("train", "unlabelled", *SCORED)
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
@@ -29,6 +31,8 @@ class Dataset:
     tile_size: Size  # as the files have it
     mpp: float | None
     notes: list[str]  # what the user should know about these tiles
+    folds: int = 0  # of `data.folds`, those that have tiles
+    fold_kind: str = ""
 
     def rows(self, *sides: str) -> np.ndarray:
         return np.flatnonzero(np.isin(self.sides, sides))
@@ -43,6 +47,17 @@ class Dataset:
     @functools.cached_property
     def classes(self) -> tuple[str, ...]:
         return tuple(sorted({tile.label for tile in self.tiles("train")}))
+
+    @property
+    def by_class(self) -> list[np.ndarray]:
+        """The training tiles' rows."""
+        rows = self.rows("train")
+        return [rows[self.targets[rows] == place] for place in range(len(self.classes))]
+
+    def classes_in_turn(self, count: int) -> np.ndarray:
+        """Rows of training tiles: one of each class, then another, until there are `count`."""
+        shuffled = [np.random.default_rng(0).permutation(rows) for rows in self.by_class]
+        return np.array([rows[turn] for turn in range(count) for rows in shuffled if turn < len(rows)][:count])
 
     @functools.cached_property
     def targets(self) -> np.ndarray:
@@ -63,6 +78,10 @@ def load_dataset(
         raise Refusal("This config has no data of its own. Set data.path to your labelled tiles.")
     if data.test_path and data.test_list:
         raise Refusal("data.test_path and data.test_list both name the test tiles. Set one of them.")
+    if data.folds and (data.test_path or data.test_list or data.train_list):
+        raise Refusal(
+            "data.folds tests on every tile in turn. Leave data.test_path and the lists empty, or set it to 0."
+        )
     split_seed = config.seed if data.split_seed is None else data.split_seed
     found = find_tiles(data.path) if data.path else public_tiles(data.public)
     blank = [tile for tile in found if not tile.label]
@@ -83,6 +102,7 @@ def load_dataset(
         raise Refusal(f"The tiles are at {some(scales)} µm/px. Cut them all with one --target-mpp.")
     store = Store(tiles, scaled(tile_size, min(longest_side, max(tile_size))), data.resident_gb * 1e9)
     _refuse_copies_across(store, sides)
+    folds, fold_kind = _hold_out_fold(store, sides, data, split_seed)
     _draw_sides(store, sides, data, split_seed, config.seed)
     clear_pool(store, sides, notes)
     taught = splits.with_their_groups(np.isin(store.digests, list(seen)), tiles)
@@ -92,7 +112,7 @@ def load_dataset(
             raise Refusal(f"{cause}: {some((tiles[row].name for row in spoilt), 3)}. Test on other tiles.")
         sides[spoilt] = "unused"
         notes.append(f"{cause}, so those are not scored.")
-    dataset = Dataset(store, sides, tile_size, data.mpp or tiles[0].mpp, notes)
+    dataset = Dataset(store, sides, tile_size, data.mpp or tiles[0].mpp, notes, folds, fold_kind)
     _check_classes(set(dataset.classes), "The training side of the split")
     tested = {tile.label for tile in dataset.tiles("test")}
     if tested and tested.isdisjoint(dataset.classes):
@@ -159,6 +179,27 @@ def _refuse_copies_across(store: Store, sides: np.ndarray) -> None:
         raise Refusal(f"The same pixels are on both the training and the test side: {pairs}. Remove one of each.")
 
 
+def _hold_out_fold(store: Store, sides: np.ndarray, data: ConfigDict, seed: int) -> tuple[int, str]:
+    """Makes `data.fold` the test side, if it is set. Gives the number of folds, and words for how they were made."""
+    if not data.folds and data.fold is None:
+        return 0, ""
+    rows = np.flatnonzero(sides == "train")
+    tiles = [store.tiles[row] for row in rows]
+    groups = len({tile.group for tile in tiles})
+    if data.folds == EACH_GROUP and groups < 2:
+        raise Refusal("data.folds=-1 leaves out each slide in turn, and needs two or more. Set data.group_by.")
+    fold_of, kind = draw_folds(
+        tiles, store.digests[rows], groups if data.folds == EACH_GROUP else data.folds or 1, seed
+    )
+    names, fold_of = np.unique(fold_of, return_inverse=True)
+    if len(names) < 2 or (data.fold or 0) >= len(names):
+        raise Refusal(f"There are {len(names)} fold(s). Set data.folds to 2 or more, and data.fold below that.")
+    held = rows[fold_of == data.fold]
+    sides[rows[np.isin(store.digests[rows], store.digests[held])]] = "unused"  # copies of them, on other slides
+    sides[held] = "test"
+    return len(names), kind
+
+
 def _draw_sides(store: Store, sides: np.ndarray, data: ConfigDict, split_seed: int, seed: int) -> None:
     labels = np.array([tile.label for tile in store.tiles])
     groups = np.array([tile.group for tile in store.tiles])
@@ -177,13 +218,14 @@ def _draw_sides(store: Store, sides: np.ndarray, data: ConfigDict, split_seed: i
         copied = np.isin(store.digests[held], store.digests[np.setdiff1d(rows, held)])
         sides[held] = np.where(copied, "unused", side)
 
-    if data.test_share and not (data.train_list or data.test_list or data.test_path):
+    if data.test_share and not (data.folds or data.train_list or data.test_list or data.test_path):
         hold_out("test", data.test_share, np.random.default_rng([split_seed, 1]))
     if data.validation_share:
         hold_out("validation", data.validation_share, np.random.default_rng([split_seed, 2]))
     if not data.train_list:
         rows = np.flatnonzero(sides == "train")
         kept = splits.subsample(rows, labels, np.random.default_rng([seed, 3]), data.fraction)
+        kept = np.random.default_rng([seed, 7]).permutation(kept)[: data.train_count]
         sides[np.setdiff1d(rows, kept)] = "unused"
 
 

@@ -1,6 +1,7 @@
 """A tile: where an image is, and what is known of it."""
 
 import dataclasses
+import hashlib
 import re
 import unicodedata
 from collections.abc import Callable
@@ -49,6 +50,11 @@ def tile_file_name(slide: str, x: int, y: int, mpp: float) -> str:
 def origin_of(name: str) -> Origin | None:
     found = re.search(r"([^/]+)__x(\d+)_y(\d+)_mpp(\d+(?:\.\d+)?)[^/]*$", canonical(name))
     return Origin(found[1], float(found[4]), (int(found[2]), int(found[3]))) if found else None
+
+
+def group_digest(group: str) -> str:
+    """What a model keeps of a slide's name, which may be a patient's number."""
+    return hashlib.sha256(group.encode()).hexdigest()[:8]
 
 
 def canonical(name: str) -> str:

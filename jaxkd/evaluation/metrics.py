@@ -11,6 +11,7 @@ from jaxkd.data.tiles import Tile
 
 _Z = 1.959964  # for 95%
 _BINS = 10
+_DRAWS = 2000
 
 
 def score(tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarray) -> dict[str, Any]:
@@ -42,8 +43,17 @@ def score(tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarr
         "auroc": mean_of("auroc"),
         "calibration": _calibration(probabilities, truth),
         "per_class": per_class,
+        "per_group": _by_group(groups, truth, predicted == truth, names) if by_group else None,
         "confusion": {"classes": names, "counts": confusion.tolist()},
     }
+
+
+def _by_group(groups: np.ndarray, truth: np.ndarray, right: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
+    """For each group and class: the tiles that are right, and all of them."""
+    known, group_of = np.unique(groups, return_inverse=True)
+    counts = np.zeros((len(known), len(names), 2), int)
+    np.add.at(counts, (group_of, truth), np.column_stack([right, np.ones_like(right)]))
+    return {str(group): dict(zip(names, rows, strict=True)) for group, rows in zip(known, counts.tolist(), strict=True)}
 
 
 def headline(scores: dict[str, Any]) -> str:
@@ -55,19 +65,24 @@ def interval(right: np.ndarray, groups: np.ndarray | None = None) -> tuple[float
     """Wilson's 95% interval for the share that is right.
 
     Tiles of one slide err together, so with `groups` it uses the number of independent tiles that would vary
-    as much as these groups do (Korn and Graubard, 1998).
+    as much as these groups do (Korn and Graubard, 1998), and is then widened to hold the interval from
+    resampling the groups. That alone is too narrow where they are few.
     """
     share, count = float(right.mean()), float(len(right))
+    least = most = share
     if groups is not None:
         _, group_of = np.unique(groups, return_inverse=True)
-        surplus = np.bincount(group_of, right - share)
+        hits, sizes = np.bincount(group_of, right), np.bincount(group_of)
+        drawn = np.random.default_rng(0).integers(len(sizes), size=(min(_DRAWS, 10**7 // len(sizes)), len(sizes)))
+        least, most = np.quantile(np.append(hits[drawn].sum(1) / sizes[drawn].sum(1), share), (0.025, 0.975))
+        surplus = hits - share * sizes
         variance = len(surplus) / (len(surplus) - 1) * np.sum(surplus**2) / count**2
         effective = min(count, share * (1 - share) / variance) if variance else count
         count = max(effective * (_Z / special.stdtrit(len(surplus) - 1, 0.975)) ** 2, min(effective, len(surplus)))
     centre = share + _Z**2 / (2 * count)
     reach = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)
     low, high = ((centre + sign * reach) / (1 + _Z**2 / count) for sign in (-1, 1))
-    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
+    return float(np.clip(low, 0, min(least, share))), float(np.clip(high, max(most, share), 1))
 
 
 def mean_interval(

@@ -77,9 +77,7 @@ def _mistakes(tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.n
 
 def _samples(config: ConfigDict, model: Classifier, dataset: Dataset, methods: list[Method]) -> dict[str, list[str]]:
     """Rows of pictures: a few training tiles, taking the classes in turn, and what training made of them."""
-    rows = dataset.rows("train")
-    by_class = [rows[dataset.targets[rows] == place] for place in range(len(dataset.classes))]
-    rows = np.array([each[turn] for turn in range(_SAMPLES) for each in by_class if turn < len(each)][:_SAMPLES])
+    rows = dataset.classes_in_turn(_SAMPLES)
     tiles, size = dataset.store.take(rows), model.preprocessing.input_size
     pictures: dict[str, Any] = {
         "Tile": [conform(dataset.store.tiles[row].pixels(), dataset.store.size) for row in rows]

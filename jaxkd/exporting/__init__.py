@@ -41,7 +41,7 @@ def export(model: Classifier | str | Path, out: str | Path, check: str | Path | 
         if steps.working_size != model.tile_size:
             tiles = jnp.round(resize(tiles, steps.working_size))
         tiles = jax.vmap(steps.stain)(tiles) if steps.stain else tiles
-        return forward(model.network, steps.input_size, jnp.float32, model.variables, tiles)
+        return forward(model.network, steps.input_size, jnp.float32, model.glass, model.variables, tiles)[0]
 
     with portable():
         exported = to_onnx(whole, (*model.tile_size, 3), "tiles", "probabilities")

@@ -13,10 +13,12 @@ from flax import traverse_util
 from tqdm import tqdm
 
 from jaxkd import devices, models
-from jaxkd.classifier import Classifier, in_full_batches
+from jaxkd.classifier import Classifier
+from jaxkd.data.glass import is_blank, overrule
 from jaxkd.data.resize import Size, resize
 from jaxkd.data.row_cache import cached_rows
 from jaxkd.data.store import Store, ahead, in_batches
+from jaxkd.devices import in_full_batches
 from jaxkd.fewshot.variations import vary
 from jaxkd.models import weights
 from jaxkd.models.convolution import portable
@@ -104,4 +106,16 @@ def probabilities_of(model: Classifier, store: Store, rows: np.ndarray) -> np.nd
         )
     head = jax.jit(lambda variables, features: jax.nn.softmax(model.network.bind(variables).head(features)))
     run = functools.partial(head, jax.device_put({"params": {"kernel_head": model.variables["params"]["kernel_head"]}}))
-    return np.concatenate(list(in_full_batches(run, in_batches(cached_features(model, store, rows), 256), 256)))
+    parts = (batch for part in in_batches(rows, 8192) for batch in in_batches(cached_features(model, store, part), 256))
+    return with_glass(model, store, rows, np.concatenate(list(in_full_batches(run, parts, 256))))
+
+
+def with_glass(model: Classifier, store: Store, rows: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    blank = np.concatenate([is_blank(np, batch) for batch in store.batches(rows, 16)])
+    return overrule(np, probabilities, blank, model.glass)
+
+
+def pooled_features(model: Classifier, store: Store, rows: np.ndarray) -> np.ndarray:
+    if model.architecture == "texture":
+        return cached_features(model, store, rows)
+    return np.concatenate([vectors for _, _, vectors in model.outputs(store.batches(rows, model.batch_size))])

@@ -9,11 +9,11 @@ from scipy import special
 
 from jaxkd.classifier import Classifier
 from jaxkd.data.dataset import Dataset
+from jaxkd.data.folds import draw_folds
 from jaxkd.fewshot import features as described
-from jaxkd.fewshot.folds import draw_folds
-from jaxkd.fewshot.head import Head, solve
+from jaxkd.fewshot.head import Head, slide_effects, solve
 
-_MOST_TILES_WITH_COPIES = 600  # past this, copies cost much and add nothing
+_MOST_TILES_WITH_COPIES = 150  # past this, copies double the work and add nothing
 _USUAL_SHARPNESS = 8.0
 
 
@@ -31,14 +31,16 @@ def solve_teacher(config: ConfigDict, model: Classifier, dataset: Dataset) -> So
     numbers = np.append(np.arange(copies).repeat(len(rows)), np.zeros(len(pool), int))
     features, widths = described.cached_features(model, store, sources, numbers), described.block_widths(model)
     is_labelled = np.arange(len(sources)) < copies * len(rows)
+    groups = np.array([store.tiles[row].group for row in sources])
     one_hot = np.eye(len(dataset.classes), dtype=np.float32)
 
     def head_from(usable: np.ndarray) -> Head:
         labelled, unlabelled = np.flatnonzero(usable & is_labelled), np.flatnonzero(usable & ~is_labelled)
-        return solve(features, widths, labelled, one_hot[dataset.targets[sources[labelled]]], unlabelled, most)
+        labels = dataset.targets[sources[labelled]]
+        effects = slide_effects(groups[labelled], labels, config.texture.slide_effect)
+        return solve(features, widths, labelled, one_hot[labels], unlabelled, most, effects)
 
     fold_of, kind = draw_folds(dataset.tiles("train"), store.digests[rows], config.texture.folds, config.seed)
-    groups = np.array([store.tiles[row].group for row in sources])
     scores, learnable = np.zeros((len(rows), len(one_hot)), np.float32), np.zeros(len(rows), bool)
     for fold in np.unique(fold_of):
         held = np.flatnonzero(fold_of == fold)
@@ -59,7 +61,7 @@ def solve_teacher(config: ConfigDict, model: Classifier, dataset: Dataset) -> So
         variables=model.variables | {"params": params},
         learnt_from=frozenset(store.digests[sources].tolist()),
     )
-    return Solved(solved, special.softmax(sharpness * scores, 1), kind)
+    return Solved(solved, described.with_glass(model, store, rows, special.softmax(sharpness * scores, 1)), kind)
 
 
 def calibrate(scores: np.ndarray, labels: np.ndarray) -> float:

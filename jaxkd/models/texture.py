@@ -81,6 +81,9 @@ class Texture(Network):
         features = jnp.concatenate(jax.tree.leaves(self.blocks(x)), -1)
         return jnp.sign(features) * jnp.sqrt(jnp.abs(features))
 
+    def pool(self, maps: Array) -> Array:
+        return maps
+
     @nn.compact
     def head(self, maps: Array, train: bool = False) -> Array:
         with jax.default_matmul_precision("float32"):

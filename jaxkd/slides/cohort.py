@@ -18,9 +18,7 @@ log = logging.getLogger(__name__)
 RECORD = ".map.json"
 
 
-def map_slides(
-    model: Classifier, slides: Mapping[str, Path], out: Path, mpp: float | None, stride: int | None, turns: bool
-) -> list[str]:
+def map_slides(model: Classifier, slides: Mapping[str, Path], out: Path, options: dict[str, Any]) -> list[str]:
     """Gives what went wrong, a line for each slide. One bad slide does not stop the rest."""
     if not model.mpp:
         raise Refusal("The model does not know its tiles' µm/px, which slides are scaled to. Give it as --model-mpp.")
@@ -29,16 +27,16 @@ def map_slides(
         record_path = out / f"{name}{RECORD}"
         try:
             record: dict[str, Any] = {"path": str(path), "file": _fingerprint(path), "mapper": mapper}
-            record["options"] = {"mpp": mpp, "stride": stride, "turns": turns}
+            record["options"] = options
             before = _earlier_record(out, name, record)
             whole = "areas" in before and all((out / f"{name}{suffix}").exists() for suffix in OUTPUTS)
             if whole and all(before[key] == record[key] for key in ("file", "mapper", "options")):
                 log.info("%s: already mapped by this model.", name)
                 record = before | record
             else:
-                grid = Grid.over(Slide(path, mpp), model.tile_size, model.mpp, stride)
+                grid = Grid.over(Slide(path, options["mpp"]), model.tile_size, model.mpp, options["stride"])
                 write_json(record_path, record)  # claims the names, and says that they are not yet whole
-                record |= map_slide(model, grid, out, name, turns)
+                record |= map_slide(model, grid, out, name, options["turns"], options["adapt"])
             write_json(record_path, record)
             if record["missing_tiles"]:
                 problems.append(f"{path} is damaged at {record['missing_tiles']} tile(s), which are marked missing.")
@@ -79,7 +77,7 @@ def _earlier_record(out: Path, name: str, record: dict[str, Any]) -> dict[str, A
 
 
 def _write_areas(target: Path, classes: tuple[str, ...], records: Mapping[str, dict[str, Any]]) -> None:
-    counts = ["mpp", "tiles", "missing_tiles", "coverage"]
+    counts = ["mpp", "tiles", "missing_tiles", "unfamiliar_tiles", "coverage"]
 
     def figures(record: dict[str, Any]) -> list[object]:
         if "areas" not in record:

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from jaxkd.classifier import Classifier
 from jaxkd.data.tables import write_table
-from jaxkd.evaluation.predictions import verdict, verdict_columns
+from jaxkd.evaluation.predictions import verdict_columns, verdict_rows
 from jaxkd.slides import qupath
 from jaxkd.slides.grid import Grid, in_reading_order
 from jaxkd.slides.overlay import GLASS, MISSING, Colour, draw_overlay, palette
@@ -19,17 +19,20 @@ from jaxkd.slides.tissue import find_tissue
 
 log = logging.getLogger(__name__)
 OUTPUTS = (".csv", ".geojson", ".png")
+_MISSING = "missing: the file is damaged here"
 
 
-def map_slide(model: Classifier, grid: Grid, out: Path, name: str, turns: bool) -> dict[str, Any]:
+def map_slide(model: Classifier, grid: Grid, out: Path, name: str, turns: bool, adapt: bool) -> dict[str, Any]:
     """Writes the slide's `OUTPUTS`, and gives its areas in mm²."""
     mask, picture = find_tissue(grid)
     places, mpp = in_reading_order(mask), grid.slide.mpp
     log.info("%s: %d tiles of tissue, %.0f%% of the slide.", name, len(places), 100 * mask.mean())
     boxes = tqdm((grid.tile_box(*place) for place in places), name, len(places), leave=False, disable=None)
-    probabilities = model.over(grid.tile, boxes, turns)
+    verdicts = model.over(grid.tile, boxes, turns, adapt)
     order = np.lexsort(places.T[::-1])
-    places, probabilities = places[order], probabilities[order]
+    places, verdicts = places[order], (verdicts.adapted() if adapt else verdicts).at(order)
+    probabilities, unfamiliar = verdicts.probabilities, np.zeros_like(mask)
+    unfamiliar[mask] = verdicts.unfamiliar
     readable = ~np.isnan(probabilities[:, 0])
     cells = np.full(mask.shape, GLASS, np.int16)
     cells[mask] = np.where(readable, probabilities.argmax(1), MISSING)
@@ -45,17 +48,16 @@ def map_slide(model: Classifier, grid: Grid, out: Path, name: str, turns: bool) 
 
     sizes = np.array([box.width * box.height for box, _ in scored()]) * mpp**2 / 1e6
     areas = {each: float(sizes[cells[mask] == place].sum()) for place, each in enumerate(model.classes)}
-    rows = (
-        [*box, *verdict(model.classes, row), "missing: the file is damaged here" if np.isnan(row[0]) else ""]
-        for box, row in scored()
-    )
-    write_table(out / f"{name}.csv", [*Box._fields, *verdict_columns(model.classes), "problem"], rows)
+    told = verdict_rows(model.classes, verdicts, ["" if whole else _MISSING for whole in readable])
+    rows = ([*box, *row] for (box, _), row in zip(scored(), told, strict=True))
+    write_table(out / f"{name}.csv", [*Box._fields, *verdict_columns(model.classes)], rows)
     qupath.write_tiles(out / f"{name}.geojson", grid.slide.bounds, outlined())
-    draw_overlay(out / f"{name}.png", name, picture, grid, cells, areas)
+    draw_overlay(out / f"{name}.png", name, picture, grid, cells, unfamiliar, areas)
     return {
         "mpp": mpp,
         "tiles": len(places),
         "missing_tiles": int(np.sum(~readable)),
+        "unfamiliar_tiles": int(unfamiliar.sum()),
         "coverage": float(sizes.sum() * 1e6 / mpp**2 / grid.slide.bounds.width / grid.slide.bounds.height),
         "areas": areas,
     }

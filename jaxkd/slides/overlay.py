@@ -25,7 +25,13 @@ def palette(count: int) -> list[Colour]:
 
 
 def draw_overlay(
-    target: Path, title: str, picture: Image.Image, grid: Grid, cells: np.ndarray, areas: Mapping[str, float]
+    target: Path,
+    title: str,
+    picture: Image.Image,
+    grid: Grid,
+    cells: np.ndarray,
+    unfamiliar: np.ndarray,
+    areas: Mapping[str, float],
 ) -> None:
     """The map starts at the top left corner, and keeps the slide's proportions. `areas` are in the classes' order."""
     zoom, bounds = max(1, _LEAST_SIDE / max(picture.size)), grid.slide.bounds
@@ -38,6 +44,8 @@ def draw_overlay(
     picture = picture.resize((width, height))
     tinted = Image.blend(picture.convert("L").convert("RGB"), paint, 0.55)
     mapped = Image.composite(tinted, picture, Image.fromarray(painted != GLASS))
+    stripes = unfamiliar[rows[:, None], columns] & (np.add.outer(np.arange(height), np.arange(width)) % 10 == 0)
+    mapped.paste("black", mask=Image.fromarray(stripes))
 
     total, slide_area = sum(areas.values()), bounds.width * bounds.height * grid.slide.mpp**2 / 1e6
     lines: list[tuple[Colour | None, str]] = [
@@ -46,6 +54,8 @@ def draw_overlay(
     ]
     listed = sorted(sorted(enumerate(areas.items()), key=lambda each: -each[1][1])[:_MOST_LISTED])
     lines += [(colours[n], f"{name}: {area:.2f} mm², {area / (total or 1):.0%}") for n, (name, area) in listed]
+    if unfamiliar.any():
+        lines.append((None, f"Striped: unlike any training tile, {unfamiliar.sum() / np.sum(cells >= 0):.0%}"))
     if (cells == MISSING).any():
         lines.append(((0, 0, 0), f"Unreadable: {np.sum(cells == MISSING)} tile(s)"))
     _save_with_legend(target, mapped, lines, bounds.width * grid.slide.mpp / width)

@@ -7,22 +7,13 @@ from PIL import Image
 from scipy import ndimage
 
 from jaxkd.data.decode import Unreadable
+from jaxkd.data.glass import holds_tissue
 from jaxkd.data.store import ahead
 from jaxkd.slides.grid import Grid
 
 MASK_MPP = 4.0  # fine enough to see the walls of fat cells
 _BLOCK = 2048  # level-0 pixels that are read at once
-_DARKER, _LEAST_SHARE = 10, 0.03
-_STAINED = 30
 _LARGEST_HOLE = 200**2  # µm², about a large fat cell
-
-
-def holds_tissue(cells: np.ndarray) -> np.ndarray:
-    """For (..., pixels, 3) uint8 samples at about `MASK_MPP`. Glass of any brightness is even, and nearly grey."""
-    red, green, blue = np.moveaxis(cells.astype(np.int16), -1, 0)
-    brightest = np.quantile(green, 0.9, axis=-1, keepdims=True, method="lower")
-    stained = np.maximum(red, blue) - green > _STAINED  # every usual stain absorbs green
-    return ((green < brightest - _DARKER) | stained).mean(-1) >= _LEAST_SHARE
 
 
 def find_tissue(grid: Grid) -> tuple[np.ndarray, Image.Image]:
@@ -54,7 +45,7 @@ def find_tissue(grid: Grid) -> tuple[np.ndarray, Image.Image]:
         by_cell = samples.reshape(len(judged), tall, -1, wide, 3)[:, 1:-1, :, 1:-1].swapaxes(
             1, 2
         )  # neighbours bleed in
-        judged[:] = holds_tissue(by_cell.reshape(*judged.shape, -1, 3))
+        judged[:] = holds_tissue(np, by_cell.reshape(*judged.shape, -1, 3).astype(np.float32))
 
     corners = itertools.product(range(0, rows, span), range(0, columns, span))
     for _ in ahead(lambda corner: judge(*corner, span), corners):

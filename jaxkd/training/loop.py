@@ -101,7 +101,7 @@ def run_steps(
             progress.show(done, shown)
     rows = np.concatenate([each for each, _ in parts])
     seen = student.learnt_from.union(dataset.store.digests[rows].tolist(), teacher.learnt_from if teacher else ())
-    return dataclasses.replace(_with_state(student, state), learnt_from=seen)
+    return dataclasses.replace(_with_state(student, state), learnt_from=seen, known=None)
 
 
 def _lesson(

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 from jaxkd import models
 from jaxkd.classifier import Classifier, Preprocessing, load
 from jaxkd.data.dataset import Dataset, load_dataset
+from jaxkd.data.glass import glass_class, is_blank
 from jaxkd.data.resize import scaled
 from jaxkd.data.sources import file_tile
 from jaxkd.data.stain import Stain
@@ -39,6 +40,9 @@ def cast(config: ConfigDict, phases: list[Phase]) -> tuple[dict[str, Classifier]
         config, detail * max(sides.values()), saved.learnt_from if saved else frozenset(), pool_size(phases)
     )
     stain = _teachers_stain(saved, config, dataset) if saved else _fitted_stain(config, dataset)
+    glass = glass_class(
+        [is_blank(np, dataset.store.take(rows[:: 1 + len(rows) // 64])).mean() for rows in dataset.by_class]
+    )
 
     def fresh(role: str) -> Classifier:
         name = config[role].name
@@ -51,7 +55,9 @@ def cast(config: ConfigDict, phases: list[Phase]) -> tuple[dict[str, Classifier]
             )
             options["dropout"] = config.model.dropout
         preprocessing = Preprocessing(dataset.store.size, scaled(dataset.tile_size, sides[role]), stain)
-        return Classifier(name, options, dataset.classes, dataset.tile_size, dataset.mpp, preprocessing, variables)
+        return Classifier(
+            name, options, dataset.classes, dataset.tile_size, dataset.mpp, preprocessing, variables, glass=glass
+        )
 
     cast = {role: fresh(role) for role in sorted(roles) if role == MODEL or not saved}
     if saved:

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy import special
 from sklearn.kernel_ridge import KernelRidge
 
+from jaxkd.data.folds import draw_folds
 from jaxkd.data.tiles import Tile
 from jaxkd.fewshot.choosing import choose_tiles
-from jaxkd.fewshot.folds import draw_folds
-from jaxkd.fewshot.head import solve
+from jaxkd.fewshot.head import slide_effects, solve
 from jaxkd.fewshot.teacher import calibrate
 from jaxkd.models.texture import on_sphere
 
@@ -63,9 +63,9 @@ def test_choosing_covers_every_cluster_and_then_goes_to_the_border():
     labels = np.repeat(np.arange(4), [150, 30, 10, 10])
     features = clusters(labels, 0.2)
     assert set(labels[choose_tiles(features, WIDTHS, np.full(200, -1), 4, 100, 0)]) == {0, 1, 2, 3}
-    features[100:116] = (features[100:116] + features[150:166]) / 2
-    known = np.where(np.isin(np.arange(200), [0, 170, 185, 195]), labels, -1)
-    assert set(choose_tiles(features, WIDTHS, known, 2, 100, 0)) < set(range(100, 116))
+    features = np.vstack([features, (features[:150] + clusters(np.ones(150, int), 0.2, 1)) / 2])
+    known = np.where(np.isin(np.arange(350), [0, 170, 185, 195]), np.resize(labels, 350), -1)
+    assert choose_tiles(features, WIDTHS, known, 4, 100, 0).min() >= 200
 
 
 @given(st.integers(0, 1000))
@@ -85,3 +85,21 @@ def test_folds_keep_slides_blocks_and_copies_whole(seed):
     ):
         assert kind == words and len(set(fold_of)) == 5
         assert len(set(zip(units, fold_of, strict=True))) == len(set(units))
+
+
+@pytest.mark.parametrize("most", [1000, 60])
+def test_slide_effects_are_a_gaussian_process_with_an_error_that_a_slides_class_shares(most):
+    labels, slides, rows = np.arange(240) % 3, np.arange(240) // 3 % 4, np.arange(120)
+    features = clusters(labels, 0.5) + clusters(3 + slides, 0, 1)
+    head = solve(
+        features, WIDTHS, rows, np.eye(3)[labels[rows]], NONE, most, slide_effects(slides[rows], labels[rows], 0.1)
+    )
+    points, cells = on_sphere(np, features, head.centre, head.gain), (3 * slides + labels)[rows]
+    gram = np.exp(1.5 * (points @ points[rows].T - 1))
+    if most < 120:  # as the landmarks see it
+        near = np.exp(1.5 * (points.astype(float) @ head.landmarks.T - 1))
+        gram = near @ np.linalg.solve(np.exp(1.5 * (head.landmarks @ head.landmarks.T - 1)), near[rows].T)
+    reference = KernelRidge(0.01, kernel="precomputed")
+    reference.fit(gram[rows] + 0.1 * (cells[:, None] == cells), np.eye(3)[labels[rows]] - 1 / 3)
+    found = head.scores(features, rows + 120)
+    np.testing.assert_allclose(found, reference.predict(gram[120:]), atol=3e-3)

@@ -103,3 +103,21 @@ def test_hybrid_blocks_join_unlike_networks(names):
     networks = [models.build(name, cases.CLASSES) for name in names]
     outcome = jax.eval_shape(shaped, *map(weights.shapes, networks))
     assert outcome.loss.dtype == jnp.float32 and outcome.measured["student_stages"].shape == (networks[0].stages,)
+
+
+def test_sampling_swaps_about_half_of_the_tiles_for_crops(pair, monkeypatch):
+    monkeypatch.setitem(METHODS["sampling"].loss.__globals__, "finetune", lambda models, batch, *_: batch.global_view)
+    batch = Batch(np.zeros((400, 2, 2, 3)), None, np.zeros(400, int), np.ones((400, 2, 2, 3)))
+    swapped = METHODS["sampling"].loss(pair, batch, KEY, SETTINGS).mean((1, 2, 3))
+    assert set(swapped.tolist()) == {0, 1} and swapped.mean() == pytest.approx(0.5, abs=0.08)
+
+
+def test_sam_matches_its_attention_to_the_true_classs_activation_map(pair):
+    own, student = METHODS["sam"].own(pair, KEY), pair.student
+    maps = np.asarray(jax.jit(lambda: student.apply("features", student.inputs(BATCH.global_view))[0])(), float)
+    activation = np.einsum("nhwc,cn->nhw", maps, student.variables["params"]["fc"]["kernel"][:, LABELS]).clip(0)
+    mixed = (maps @ own["kernel"]).reshape(8, -1, 16)
+    attention = ((mixed - mixed.mean((0, 1))) / np.sqrt(mixed.var((0, 1)) + 1e-5)).max(-1)
+    divergence = rel_entr(softmax(activation.reshape(8, -1) / 0.4, 1), softmax(attention / 0.4, 1)).sum()
+    expected = entropy(logits(student, BATCH.global_view)) + 0.01 * divergence
+    assert loss("sam", pair._replace(own=own)) == pytest.approx(expected, rel=1e-4) and divergence > 1

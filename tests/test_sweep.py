@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxkd
+from jaxkd import cli, sweeping
+from jaxkd.evaluation.metrics import mean_interval
+from jaxkd.sweeping.cells import cells_of
+from jaxkd.sweeping.published import PUBLISHED
+from jaxkd.training import step
+from jaxkd.training.phases import plan
+from tests import support
+from tests.support import read_csv
+
+
+def test_a_sweep_resumes_shows_failures_pairs_its_cells_and_compiles_once_a_method(tiles, tmp_path, monkeypatch):
+    grid = {"sweep__methods": "finetune,sampling", "sweep__fractions": (0.5, 1), "sweep__seeds": (1, 2)}
+    config, started, faults = support.config(tiles, train__steps=3, **grid), [], {3: ValueError, 5: KeyboardInterrupt}
+
+    def train(own, folder):
+        started.append(folder.name)
+        if len(started) in faults:
+            raise faults[len(started)]("<oops>")
+        return jaxkd.train(own, folder)
+
+    monkeypatch.setattr(sweeping, "train", train)
+    step.compiled_step.cache_clear()
+    with pytest.raises(KeyboardInterrupt):
+        jaxkd.sweep(config, tmp_path)
+    assert "(1 failed) | not run |" in (tmp_path / "table.md").read_text()
+    assert "ValueError(&#39;&lt;oops&gt;" in (tmp_path / "sweep.html").read_text()
+    jaxkd.sweep(config, tmp_path, (1, 2))
+    assert started[5:] == ["finetune-50-2", "finetune-100-1", "finetune-100-2"]
+    rows = jaxkd.sweep(config, tmp_path)
+    assert started[8:] == ["sampling-100-1", "sampling-100-2"] and step.compiled_step.cache_info().misses == 2
+
+    def right(name):
+        return np.mean(
+            [row["label"] == row["predicted"] for row in read_csv(tmp_path / "cells" / name / "predictions.csv")]
+        )
+
+    scores = [[100 * right(f"{method}-50-{seed}") for seed in (1, 2)] for method in ("finetune", "sampling")]
+    assert [row["accuracy"] for row in rows[:2]] == pytest.approx(np.mean(scores, 1), abs=0.01)
+    assert float(read_csv(tmp_path / "differences.csv")[0]["difference"]) == pytest.approx(
+        np.diff(scores, axis=0).mean(), abs=0.01
+    )
+    assert (
+        len({(tmp_path / "cells" / f"{each}-50-2" / "split.csv").read_text() for each in ("finetune", "sampling")}) == 1
+    )
+    assert r"Accuracy, \% & 50\% & 100\% \\" in (tmp_path / "table.tex").read_text()
+    with pytest.raises(jaxkd.Unfinished, match="another config"):
+        jaxkd.sweep(support.config(tiles, train__steps=4, **grid), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["kather16", "kather19", "bach", "bach_paper"])
+def test_shipped_sweeps_cover_the_published_tables(name, tmp_path):
+    config = jaxkd.load_config(name, {"sweep.seeds": 1})
+    cells = {(cell.method, cell.percent): cell.config for cell in cells_of(config, tmp_path)}
+    assert set(cells) == {(method, each) for method, row in PUBLISHED[config.sweep.published].items() for each in row}
+    if reverse := cells.get(("reverse_kd", "100")):
+        learners = [(reverse[phase.learner].name[:7], phase.config.train.steps) for phase in plan(reverse)]
+        assert learners == [
+            ("mobilen", config.train.steps),
+            ("resnext", config.train.steps * config.teacher.step_share),
+        ]
+
+
+def test_lists_are_filled_in_and_mistakes_are_refused_before_any_run(tmp_path, refused):
+    lists = {"data.train_list": "{seed}/train_{percent}.txt", "sweep.methods": "scratch"}
+    cell = cells_of(jaxkd.load_config("kather16", lists), tmp_path)[4]
+    assert (cell.config.data.train_list, cell.config.model.weights) == ("2/train_3.txt", "random")
+    command = "sweep", "--config=kather16", f"--workdir={tmp_path}"
+    assert "Did you mean sampling" in refused(*command, "--config.sweep.methods=sampeling")
+    assert "{percent}" in refused(*command, "--config.data.train_list=a.txt")
+    assert cli.main([*command, "--part=0/1", "--config.sweep.fractions=0.1"]) == 0
+    assert "| kdctcnet | not run |\n| kdctcnet, published | 91.58 |" in (tmp_path / "table.md").read_text()
+
+
+def test_the_interval_of_a_mean_is_students_and_copies_do_not_narrow_it():
+    values = np.random.default_rng(0).normal(size=9)
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert mean_interval(values) == pytest.approx(expected)
+    assert mean_interval(values.repeat(5), np.arange(9).repeat(5)) == pytest.approx(expected)
