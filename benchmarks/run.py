@@ -11,6 +11,7 @@ import resource
 import statistics
 import time
 from multiprocessing.connection import Connection
+from unittest import mock
 
 from benchmarks.cases import CASES, Case
 
@@ -34,9 +35,12 @@ def compare(case: Case, modes: list[str], rounds: int) -> list[str]:
     context, pipes = multiprocessing.get_context("spawn"), {}
     for mode in ("ours", *(modes if case.precisions else modes[-1:])):
         pipes[mode], far_end = context.Pipe()
-        context.Process(target=serve, args=(mode, case, far_end)).start()
+        # The peer is given by a setting the huge pages that jaxkd asks for by itself.
+        with mock.patch.dict(os.environ, {} if mode == "ours" else {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}):
+            context.Process(target=serve, args=(mode, case, far_end)).start()
         far_end.close()
-        pipes[mode].recv()
+    for pipe in pipes.values():
+        pipe.recv()
 
     def ask(mode: str, request: str = "time") -> tuple[float, float]:
         time.sleep(0.25)  # the last side's threads spin for a while after its turn

@@ -13,6 +13,13 @@ def get_config() -> ConfigDict:
     # The rest is for a student, such as --config.model.name=mobilenet_v2.
     config.views.quarter_turns = True
     config.train.update(
-        steps=600, optimizer="adamw", learning_rate=1e-3, weight_decay=0.01, schedule="cosine", warmup=0.1
+        steps=800,
+        optimizer="adamw",
+        learning_rate=1.5e-3,
+        head_boost=10,
+        weight_decay=0.01,
+        schedule="cosine",
+        warmup=0.1,
     )
+    config.loss.soft_temperature = 3
     return config

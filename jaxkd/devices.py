@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -10,10 +11,12 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxkd.data.store import ahead
 from jaxkd.errors import Refusal
 from jaxkd.models.convolution import compiler_options
 
 _WHOLE, _BY_EXAMPLE = PartitionSpec(), PartitionSpec("batch")
+_AT_ONCE = 3
 
 
 def training_mesh(batch_size: int) -> Mesh:
@@ -46,7 +49,15 @@ def on_every_device(function: Callable[[Any, jax.Array], Any]) -> Callable[[Any,
     if jax.local_device_count() > 1:
         specs = (_WHOLE, _BY_EXAMPLE)
         function = jax.shard_map(function, mesh=_own_mesh(), in_specs=specs, out_specs=_BY_EXAMPLE, check_vma=False)
-    return jax.jit(function, compiler_options=compiler_options())
+    jitted, programs, lock = jax.jit(function, compiler_options=compiler_options()), {}, threading.Lock()
+
+    def run(weights: Any, batch: np.ndarray) -> Any:
+        with lock:  # or each thread would compile it
+            if batch.shape not in programs:
+                programs[batch.shape] = jitted.lower(weights, batch).compile()
+        return programs[batch.shape](weights, batch)
+
+    return run
 
 
 @functools.cache
@@ -55,7 +66,12 @@ def _own_mesh() -> Mesh:
 
 
 def in_full_batches(run: Callable[[np.ndarray], Any], batches: Iterable[np.ndarray], size: int) -> Iterator[Any]:
-    """Pads short batches, so that `run` compiles once, and starts each before it waits for the last."""
-    started = ((run(np.resize(each, (len(each) + -len(each) % size, *each.shape[1:]))), len(each)) for each in batches)
+    """Pads short batches, so that `run` compiles once, and keeps several under way."""
+
+    def start(batch: np.ndarray) -> tuple[Any, int]:
+        return run(np.resize(batch, (len(batch) + -len(batch) % size, *batch.shape[1:]))), len(batch)
+
+    # One batch's layers are too small to keep a CPU's cores busy.
+    started = ahead(start, batches, 2, _AT_ONCE) if jax.default_backend() == "cpu" else map(start, batches)
     for (output, count), _ in itertools.pairwise(itertools.chain(started, [(None, 0)])):
         yield jax.tree.map(operator.itemgetter(slice(count)), jax.device_get(output))

@@ -62,9 +62,12 @@ def check_config(workdir: Path, config: ConfigDict) -> None:
     if _has_progress(workdir):
         before, now = flatten(load_config(workdir / "config.json").to_dict()), flatten(config.to_dict())
         keys = [key for key in before | now if before.get(key) != now.get(key) and not FREE_ON_RESUME.fullmatch(key)]
+        if config.model.name == before["model.name"] == "texture":  # it takes no steps, so theirs cannot matter
+            keys = [key for key in keys if not key.startswith(("train.", "loss.", "views."))]
         if keys:
             changes = some((f"{key} was {before.get(key)!r} and is {now.get(key)!r}" for key in keys), 10)
-            raise Refusal(f"{workdir} holds a run with another config: {changes}. {_ELSEWHERE}, or set it back.")
+            mend = f"{_ELSEWHERE}, or go on with --config={workdir / 'config.json'}"
+            raise Refusal(f"{workdir} holds a run with another config: {changes}. {mend}.")
 
 
 @contextlib.contextmanager

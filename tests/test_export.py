@@ -20,6 +20,7 @@ from tests.support import ROOT
 
 STORED = ROOT / "tests" / "stored" / "format1"
 SHALLOW = {
+    "texture": {"backbones": [{"architecture": "resnet18", "options": {"depths": [1, 1]}, "poses": 2}], "landmarks": 5},
     "resnet18": {"depths": [1, 1]},
     "resnext50_32x4d": {"depths": [1, 1]},
     "resnext29_8x64d": {"depths": [1]},
@@ -41,6 +42,8 @@ def test_each_kind_of_network(name, tmp_path):
     random = np.random.default_rng(0)
 
     def draw(path, leaf):
+        if path[-1].key in ("gain", "votes"):
+            return random.normal(0, 30, leaf.shape).astype(np.float32)
         if path[-1].key == "kernel":
             return random.normal(0, 1.6 / np.sqrt(np.prod(leaf.shape[:-1])), leaf.shape).astype(np.float32)
         return random.normal(path[-1].key in ("var", "scale"), 0.1, leaf.shape).astype(np.float32)

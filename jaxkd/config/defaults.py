@@ -82,6 +82,7 @@ def defaults() -> ConfigDict:
                 "alpha": 0.95,
                 "reverse_alpha": 0.6,
                 "temperature": 20.0,
+                "soft_temperature": 1.0,
                 "smoothing": 0.1,
                 "virtual_confidence": 0.99,
                 "hybrid_start": 0.5,

@@ -38,6 +38,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "loss.alpha": _SHARE,
     "loss.reverse_alpha": _SHARE,
     "loss.temperature": _POSITIVE,
+    "loss.soft_temperature": _POSITIVE,
     "loss.smoothing": _SHARE,
     "loss.virtual_confidence": (0.01, 0.999999),
     "loss.hybrid_start": _SHARE,

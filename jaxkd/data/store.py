@@ -22,9 +22,9 @@ WORKERS = min(16, os.cpu_count() or 1)
 _SIZE_SAMPLE = 25
 
 
-def ahead(work: Callable[[A], B], items: Iterable[A], lead: int = WORKERS) -> Iterator[B]:
+def ahead(work: Callable[[A], B], items: Iterable[A], lead: int = WORKERS, workers: int = WORKERS) -> Iterator[B]:
     """`map` on threads, which keep only a few items ahead of the reader so that memory stays bounded."""
-    with concurrent.futures.ThreadPoolExecutor(WORKERS) as pool:
+    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
         started = (pool.submit(work, item) for item in items)
         waiting = collections.deque(itertools.islice(started, 2 * lead))
         while waiting:

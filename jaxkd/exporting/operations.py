@@ -59,6 +59,12 @@ def _slice(graph: Builder, step: Step, x: Any) -> str:
     return graph.node("Slice", x, _integers(starts), graph.sizes(ends), np.arange(len(starts)), _integers(steps))
 
 
+def _reverse(graph: Builder, step: Step, x: Any) -> str:
+    axes = _integers(step.params["dimensions"])
+    back = np.full_like(axes, -1)
+    return graph.node("Slice", x, back, np.full_like(axes, np.iinfo(np.int64).min), axes, back)
+
+
 def _stack(graph: Builder, step: Step, *parts: Any) -> str:
     axis = step.params["axis"]
     return graph.node("Concat", *(graph.node("Unsqueeze", each, _integers(axis)) for each in parts), axis=axis)
@@ -184,6 +190,7 @@ RULES: dict[str, Rule] = {
     "integer_pow": _power,
     "reduce_window_max": _max_pool,
     "reshape": _reshape,
+    "rev": _reverse,
     "round": _round,
     "rsqrt": lambda graph, step, x: graph.node("Reciprocal", graph.node("Sqrt", x)),
     "select_n": _select,

@@ -1,6 +1,7 @@
 """From a slide to its map: a class for each cell of tissue, and the files that show them."""
 
 import logging
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,9 @@ def map_slide(model: Classifier, grid: Grid, out: Path, name: str, turns: bool, 
     """Writes the slide's `OUTPUTS`, and gives its areas in mm²."""
     mask, picture = find_tissue(grid)
     places, mpp = in_reading_order(mask), grid.slide.mpp
-    log.info("%s: %d tiles of tissue, %.0f%% of the slide.", name, len(places), 100 * mask.mean())
+    sizes = np.array([math.prod(grid.cells(*place)[2:]) for place in np.argwhere(mask)])
+    coverage = float(sizes.sum() / math.prod(grid.slide.bounds[2:]))
+    log.info("%s: %d tiles of tissue, %.0f%% of the slide.", name, len(places), 100 * coverage)
     boxes = tqdm((grid.tile_box(*place) for place in places), name, len(places), leave=False, disable=None)
     verdicts = model.over(grid.tile, boxes, turns, adapt)
     order = np.lexsort(places.T[::-1])
@@ -46,8 +49,7 @@ def map_slide(model: Classifier, grid: Grid, out: Path, name: str, turns: bool, 
             measured = {f"prob_{each}": round(p, 4) for each, p in zip(model.classes, row.tolist(), strict=True)}
             yield box, model.classes[row.argmax()], colours[row.argmax()], measured
 
-    sizes = np.array([box.width * box.height for box, _ in scored()]) * mpp**2 / 1e6
-    areas = {each: float(sizes[cells[mask] == place].sum()) for place, each in enumerate(model.classes)}
+    areas = {each: float(sizes[cells[mask] == place].sum() * mpp**2 / 1e6) for place, each in enumerate(model.classes)}
     told = verdict_rows(model.classes, verdicts, ["" if whole else _MISSING for whole in readable])
     rows = ([*box, *row] for (box, _), row in zip(scored(), told, strict=True))
     write_table(out / f"{name}.csv", [*Box._fields, *verdict_columns(model.classes)], rows)
@@ -58,6 +60,6 @@ def map_slide(model: Classifier, grid: Grid, out: Path, name: str, turns: bool, 
         "tiles": len(places),
         "missing_tiles": int(np.sum(~readable)),
         "unfamiliar_tiles": int(unfamiliar.sum()),
-        "coverage": float(sizes.sum() * 1e6 / mpp**2 / grid.slide.bounds.width / grid.slide.bounds.height),
+        "coverage": coverage,
         "areas": areas,
     }

@@ -14,7 +14,7 @@ from jaxkd.slides.grid import Grid
 Colour = tuple[int, ...]
 GLASS, MISSING = -1, -2  # cells with no class
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
-_COLOURS = ["d55e00", "009e73", "0072b2", "f0e442", "56b4e9", "e69f00", "cc79a7", "999999", "5b3a9b", "8c510a"]
+_COLOURS = ["f0e442", "d55e00", "009e73", "0072b2", "56b4e9", "e69f00", "cc79a7", "999999", "5b3a9b", "8c510a"]
 _MOST_LISTED, _LINE, _MARGIN, _LEAST_SIDE = 40, 34, 16, 700
 
 

@@ -22,7 +22,7 @@ def mosaic(layout):
     return pixels
 
 
-def write_slide(path, pixels, mpp=MPP, levels=(1, 4), description=None, compression="zlib"):
+def write_slide(path, pixels, mpp=MPP, levels=(1, 4), description=None, tile=32):
     """A pyramidal TIFF."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tifffile.TiffWriter(path) as file:
@@ -30,8 +30,8 @@ def write_slide(path, pixels, mpp=MPP, levels=(1, 4), description=None, compress
             scale = {"resolution": (1e4 / mpp / factor,) * 2, "resolutionunit": "CENTIMETER"} if mpp else {}
             file.write(
                 np.asarray(Image.fromarray(pixels).reduce(factor)),
-                tile=(32, 32),
-                compression=compression,
+                tile=(tile, tile),
+                compression="zlib",
                 subfiletype=int(factor > 1),
                 description=description,
                 metadata=None,

@@ -64,11 +64,21 @@ def _depthwise_forward(x: Array, kernel: Array, stride: int) -> tuple[Array, tup
 
 def _depthwise_backward(stride: int, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     padded, kernel = saved
-    size, half, taps = len(kernel), len(kernel) // 2, kernel.reshape(-1, kernel.shape[-1])
+    size, half = len(kernel), len(kernel) // 2
     wide = pad(grad, half)
-    to_input = _unshift(
-        lambda index, *by: moved(wide, half, *by) * taps[index], size, stride, _inner_shape(padded, half)
+    # The kernel as (move down, row's phase, move right, column's phase), with zeros where no tap falls.
+    first, last = -(half // stride), (half + stride - 1) // stride
+    lead, moves = -half - stride * first + stride - 1, last - first + 1
+    edges = (lead, moves * stride - size - lead)
+    table = jnp.pad(kernel[::-1, ::-1, 0], (edges, edges, (0, 0))).reshape(moves, stride, moves, stride, -1)
+    table = held(table[:, ::-1, :, ::-1])
+    heard = (
+        moved(wide, half, first + a, first + b)[:, :, None, :, None] * table[a, :, b][:, None]
+        for a, b in np.ndindex(moves, moves)
     )
+    batch, height, width, channels = _inner_shape(padded, half)
+    woven = held(functools.reduce(jnp.add, heard)).reshape(batch, -1, grad.shape[2] * stride, channels)
+    to_input = woven[:, :height, :width]
 
     def add_image(sums: list[Array], pair: tuple[Array, Array]) -> tuple[list[Array], None]:
         own, shifts = moved(held(pair[1][None]), half, 0, 0), _shifts(held(pair[0][None]), size, stride)

@@ -1,0 +1,45 @@
+"""The slide figures of docs/results.md: Kather-2016 test tiles, laid out as a slide and mapped.
+
+python -m benchmarks.slide_agreement MODEL TILES TEST_LIST
+"""
+
+import dataclasses
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import jaxkd
+from jaxkd.data.sources import find_tiles
+from jaxkd.data.splits import listed
+from tests.slides.making import write_slide
+from tests.support import read_csv
+
+SIDE, ACROSS, MPP = 150, 32, 0.495
+
+
+def main(folder: str, source: str, test_list: str) -> None:
+    model, found = dataclasses.replace(jaxkd.load(folder), mpp=MPP), find_tiles(source)
+    tiles = [found[row] for row in np.random.default_rng(0).permutation(listed(found, test_list))[: ACROSS**2]]
+    tiles.sort(key=lambda tile: tile.label)  # in bands, so that glass is not a hole in tissue
+    pixels, labels = np.stack([tile.pixels() for tile in tiles]), np.array([tile.label for tile in tiles])
+    alone = np.array(model.classes)[model.predict(pixels).argmax(1)]
+    for zoom in (1, 2):
+        enlarged = np.stack(
+            [Image.fromarray(each).resize((zoom * SIDE,) * 2, Image.Resampling.BICUBIC) for each in pixels]
+        )
+        whole = np.vstack([np.hstack(row) for row in np.split(enlarged, ACROSS)])
+        with tempfile.TemporaryDirectory() as out:
+            jaxkd.predict(model, write_slide(Path(out, "a.tif"), whole, MPP / zoom, (1, 4, 16), tile=256), out)
+            mapped = np.full(len(tiles), "", object)
+            for row in read_csv(Path(out, "a.csv")):
+                mapped[(int(row["y"]) * ACROSS + int(row["x"])) // (zoom * SIDE)] = row["predicted"]
+        tissue = labels != "08_EMPTY"
+        print(f"{zoom}×: {np.mean((mapped == alone)[tissue]):.1%} of {tissue.sum()} tissue tiles agree. The mask keeps")
+        print(*(f"{name} {np.mean(mapped[labels == name] != ''):.1%}" for name in np.unique(labels)), sep=", ")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
