@@ -52,6 +52,11 @@ def _sparse(source: int, target: int) -> Any:
     return scipy.sparse.csr_array(_whole(source, target))
 
 
+def to_levels(xp: ModuleType, values: Any) -> Any:
+    """Rounds a resized image. Exact halves are common, and would go either way by each runtime's rounding errors."""
+    return xp.round(values + 2**-12)
+
+
 def poses(tile: np.ndarray) -> list[np.ndarray]:
     """A tile's flips, and its quarter turns if it is square. The first is the tile itself."""
     flips = [tile, tile[::-1], tile[:, ::-1], tile[::-1, ::-1]]
@@ -87,4 +92,4 @@ def conform(pixels: np.ndarray, size: Size) -> np.ndarray:
     for side in size:
         filtered = _sparse(len(values), side) @ values.reshape(len(values), -1)
         values = filtered.reshape(side, -1, 3).swapaxes(0, 1)
-    return np.rint(values).astype(np.uint8)
+    return to_levels(np, values).astype(np.uint8)

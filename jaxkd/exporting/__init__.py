@@ -12,7 +12,7 @@ import onnxruntime
 from jaxkd import runtime
 from jaxkd.classifier import Classifier, forward, load
 from jaxkd.data import synthetic
-from jaxkd.data.resize import conform, resize
+from jaxkd.data.resize import conform, resize, to_levels
 from jaxkd.data.sources import find_tiles
 from jaxkd.data.splits import sample
 from jaxkd.data.store import Store, in_batches
@@ -39,7 +39,7 @@ def export(model: Classifier | str | Path, out: str | Path, check: str | Path | 
 
     def whole(tiles: jax.Array) -> jax.Array:
         if steps.working_size != model.tile_size:
-            tiles = jnp.round(resize(tiles, steps.working_size))
+            tiles = to_levels(jnp, resize(tiles, steps.working_size))
         tiles = jax.vmap(steps.stain)(tiles) if steps.stain else tiles
         return forward(model.network, steps.input_size, jnp.float32, model.glass, model.variables, tiles)[0]
 

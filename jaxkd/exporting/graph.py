@@ -28,8 +28,10 @@ def to_onnx(function: Callable[..., jax.Array], shape: tuple[int, ...], input: s
     graph.nodes.append(helper.make_node("Identity", [graph.name(result)], [output]))
     ends = ((input, onnx.TensorProto.UINT8, shape), (output, onnx.TensorProto.FLOAT, traced.out_avals[0].shape[1:]))
     first, last = (helper.make_tensor_value_info(name, kind, ["batch", *sizes]) for name, kind, sizes in ends)
+    nodes = _needed(graph.nodes, output)
+    read = {name for node in nodes for name in node.input}
     return helper.make_model_gen_version(
-        helper.make_graph(_needed(graph.nodes, output), "jaxkd", [first], [last], graph.constants),
+        helper.make_graph(nodes, "jaxkd", [first], [last], [each for each in graph.constants if each.name in read]),
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="jaxkd",
         producer_version=importlib.metadata.version("jaxkd"),
