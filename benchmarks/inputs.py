@@ -16,19 +16,23 @@ def _square() -> np.ndarray:
     return np.vstack([np.hstack([tile.pixels() for tile in synthetic.tiles()[row::30]]) for row in range(8)])
 
 
+def _part(image: np.ndarray, height: int, width: int, top: int, left: int) -> np.ndarray:
+    return image.take(np.arange(top, top + height) % len(image), 0).take(np.arange(left, left + width) % len(image), 1)
+
+
 def stained_image(height: int, width: int, top: int = 0, left: int = 0) -> np.ndarray:
     """A part of an endless mosaic of the demo's textures."""
-    return _square().take(range(top, top + height), 0, mode="wrap").take(range(left, left + width), 1, mode="wrap")
+    return _part(_square(), height, width, top, left)
 
 
-def tile_folder(count: int, size: int) -> Path:
+def tile_folder(count: int, size: int, suffix: str = "png") -> Path:
     folder = cache_folder("benchmarks") / f"tiles-{count}-{size}"
     if not folder.exists():
         with atomically(folder) as draft:
             for number in range(count):
                 (draft / str(number % 8)).mkdir(parents=True, exist_ok=True)
-                pixels = stained_image(size, size, *divmod(7 * number, 701))
-                Image.fromarray(pixels).save(draft / str(number % 8) / f"{number}.png", compress_level=1)
+                pixels = stained_image(size, size, *divmod(number, 701))
+                Image.fromarray(pixels).save(draft / str(number % 8) / f"{number}.{suffix}", compress_level=1)
     return folder
 
 
@@ -40,7 +44,7 @@ def slide_file(side: int, mpp: float, share: float = 0.7) -> Path:
         reach, count = round(side * share**0.5) // factor, -(-side // factor // 256)
         small = np.asarray(Image.fromarray(_square()).reduce(factor))
         for top, left in 256 * np.array(list(np.ndindex(count, count))):
-            tile = small.take(range(top, top + 256), 0, mode="wrap").take(range(left, left + 256), 1, mode="wrap")
+            tile = _part(small, 256, 256, top, left)
             tile[max(0, reach - top) :] = tile[:, max(0, reach - left) :] = 242
             yield tile
 

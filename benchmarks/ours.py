@@ -28,7 +28,7 @@ SCRATCH = tempfile.TemporaryDirectory()
 REPEATS = 1 if jax.default_backend() == "cpu" else 50  # as the peer has, since one step of a GPU is too short to time
 
 
-def _model(name: str, size: int, tile: int = 150) -> Classifier:
+def model_of(name: str, size: int, tile: int = 150) -> Classifier:
     found = (
         features.assemble("resnet50,dinov2_small")
         if name == "texture"
@@ -45,7 +45,7 @@ def _tiles(count: int, size: int) -> np.ndarray:
 def _step(method: str, student: str, teacher: str | None, batch: int, size: int) -> Timed:
     """From uint8 tiles, so unlike the peer's it includes making the views."""
     config, mesh = jaxkd.load_config("kather16", {"views.local_size": size // 2}), devices.training_mesh(1)
-    learner, frozen, key = _model(student, size), teacher and _model(teacher, size), jax.random.key(0)
+    learner, frozen, key = model_of(student, size), teacher and model_of(teacher, size), jax.random.key(0)
     recipe, settings = Recipe.of(config, METHODS[method], learner, frozen), settings_at(config, 0, 31)
     state = initial_state(recipe, learner.variables, None, key)
     state, frozen, tiles = devices.replicated((state, frozen and frozen.variables, _tiles(batch, 150)), mesh)
@@ -71,12 +71,12 @@ def distil(student: str, teacher: str, batch: int, size: int) -> Timed:
 
 def inference(name: str, batch: int, size: int) -> Timed:
     """Two batches' worth, from uint8 on the host, through the public interface."""
-    model, tiles = _model(name, size, size), _tiles(2 * batch * REPEATS, size)
+    model, tiles = model_of(name, size, size), _tiles(2 * batch * REPEATS, size)
     return lambda: model.predict(tiles)
 
 
 def texture(batch: int, size: int) -> Timed:
-    model, tiles = _model("texture", size, size), _tiles(batch * REPEATS, size)
+    model, tiles = model_of("texture", size, size), _tiles(batch * REPEATS, size)
     return lambda: list(
         features.describe(model, np.split(tiles, range(model.batch_size, len(tiles), model.batch_size)))
     )
@@ -97,7 +97,7 @@ def loading(count: int, size: int) -> Timed:
 
 def slide(side: int, mpp: float, peer: str) -> Timed:
     """With all of its outputs, where the peer writes a table only."""
-    model, path = _model("mobilenet_v2", 192), slide_file(side, mpp)
+    model, path = model_of("mobilenet_v2", 192), slide_file(side, mpp)
     return lambda: jaxkd.predict(model, path, tempfile.mkdtemp(dir=SCRATCH.name))
 
 
@@ -117,7 +117,7 @@ def _command(cache: str, *arguments: object) -> Timed:
 
 
 def predict_command(cache: str) -> Timed:
-    _model("resnet50", 192).save(folder := Path(SCRATCH.name, "model"))
+    model_of("resnet50", 192).save(folder := Path(SCRATCH.name, "model"))
     return _command(cache, "predict", folder, tile_folder(8, 150) / "0" / "0.png", "--out=out")
 
 

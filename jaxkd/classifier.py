@@ -150,7 +150,9 @@ class Classifier:
 
     def _no_verdicts(self, count: int, sketch: bool) -> Verdicts:
         unread = np.full((count, len(self.classes)), np.nan, np.float32)
-        return Verdicts(unread, *np.zeros((2, count), bool), np.zeros((count, SKETCH * sketch), np.float32))
+        return Verdicts(
+            unread, np.zeros(count, bool), np.zeros(count, bool), np.zeros((count, SKETCH * sketch), np.float32)
+        )
 
     def probabilities(self, batches: Iterable[np.ndarray], dtype: str = "auto") -> np.ndarray:
         found = (probabilities for probabilities, _, _ in self.outputs(batches, dtype))

@@ -43,7 +43,10 @@ def training_batches(
 
     def streamed(at: np.ndarray) -> tuple[np.ndarray, jax.Array]:
         shape = (len(at), *store.size, 3)  # a host reads only its own devices' part
-        return rows[at], jax.make_array_from_callback(shape, sharding, lambda part: store.take(rows[at][part[0]]))
+        tiles = jax.make_array_from_callback(
+            shape, sharding, lambda part: store.take(rows[at][part[0] if part else ...])
+        )
+        return rows[at], tiles
 
     sharding = devices.by_example(mesh)
     if store.resident is None:

@@ -184,7 +184,7 @@ def _hold_out_fold(store: Store, sides: np.ndarray, data: ConfigDict, seed: int)
     if not data.folds and data.fold is None:
         return 0, ""
     rows = np.flatnonzero(sides == "train")
-    tiles = [store.tiles[row] for row in rows]
+    tiles = [store.tiles[row] for row in rows.tolist()]
     groups = len({tile.group for tile in tiles})
     if data.folds == EACH_GROUP and groups < 2:
         raise Refusal("data.folds=-1 leaves out each slide in turn, and needs two or more. Set data.group_by.")
@@ -203,7 +203,7 @@ def _hold_out_fold(store: Store, sides: np.ndarray, data: ConfigDict, seed: int)
 def _draw_sides(store: Store, sides: np.ndarray, data: ConfigDict, split_seed: int, seed: int) -> None:
     labels = np.array([tile.label for tile in store.tiles])
     groups = np.array([tile.group for tile in store.tiles])
-    learnable = [store.tiles[row] for row in np.flatnonzero(sides == "train")]
+    learnable = [store.tiles[row] for row in np.flatnonzero(sides == "train").tolist()]
     if len({tile.group for tile in learnable}) == 1 and all(tile.group and tile.place for tile in learnable):
         groups = np.full(len(sides), "", "U2")  # of one slide, the most that can be held out is a part
         groups[sides == "train"] = splits.spatial_blocks(learnable)

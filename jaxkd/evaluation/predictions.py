@@ -15,7 +15,7 @@ def _columns(classes: Sequence[str]) -> list[str]:
 
 
 def _cells(classes: Sequence[str], probabilities: np.ndarray) -> list[str]:
-    return [classes[probabilities.argmax()], *(f"{each:.6f}" for each in probabilities)]
+    return [classes[int(probabilities.argmax())], *(f"{each:.6f}" for each in probabilities)]
 
 
 def write_predictions(target: Path, classes: Sequence[str], tiles: Sequence[Tile], probabilities: np.ndarray) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,7 +11,7 @@ from onnx import helper
 from jaxkd.errors import Refusal
 
 Step = Any  # an equation of a jaxpr
-Rule = Callable[..., Any]
+Rule = Any  # from the graph, the step and its inputs, to its output or a list of them
 
 
 class Builder(Protocol):

@@ -26,8 +26,8 @@ def self_boosting(models: Models, batch: Batch, key: Array, settings: Settings) 
     class_weights = jax.grad(true_logits)(maps).sum((1, 2), keepdims=True)
     activation = jax.lax.stop_gradient(jax.nn.relu((maps * class_weights).sum(-1)))
     attention = (jax.nn.standardize(maps @ own["kernel"], (0, 1, 2)) * own["scale"] + own["bias"]).max(-1)
-    flat = (each.reshape(len(maps), -1) for each in (attention, activation))
-    main, boost = cross_entropy(logits, batch.labels), softened_divergence(*flat, TEMPERATURE) / TEMPERATURE**2
+    learnt, wanted = (each.reshape(len(maps), -1) for each in (attention, activation))
+    main, boost = cross_entropy(logits, batch.labels), softened_divergence(learnt, wanted, TEMPERATURE) / TEMPERATURE**2
     measured = {"main": main, "attention": boost, "accuracy": correct(logits, batch.labels)}
     return Outcome(main.mean() + settings["attention_weight"] * boost.sum(), stats, measured)
 

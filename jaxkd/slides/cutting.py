@@ -38,7 +38,7 @@ class _Cutter:
         self.mpp = self.mpp or slide.mpp
         grid = Grid.over(slide, (self.size, self.size), self.mpp, self.stride)
         by_class = _annotated(grid, annotations) if annotations else {"": _tissue(grid)}
-        wanted = {}
+        wanted: dict[Path, Box] = {}
         for label, boxes in by_class.items():
             kept = np.sort(np.random.default_rng(0).permutation(len(boxes))[: self.most])
             folder = self.out / _folder_name(label)

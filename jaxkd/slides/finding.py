@@ -24,7 +24,7 @@ def sort_inputs(
     """Slides and tiles. `kind` is `slide`, `tile`, or None to tell by each file."""
     if kind not in (None, "slide", "tile"):
         raise Refusal(f"An input cannot be read as {kind!r}. Say tile or slide.")
-    slides, tiles = {}, []
+    slides, tiles = dict[Path, Path](), []
     for source in inputs:
         given = Path(source).expanduser().absolute()
         suffixes = SUFFIXES | SLIDE_SUFFIXES | ({".dcm"} if given.is_file() else set())
@@ -68,7 +68,7 @@ def named(slides: Sequence[Path]) -> dict[str, Path]:
     by_stem = collections.defaultdict(list)
     for path in slides:
         by_stem[canonical(path.stem).casefold()].append(path)
-    names = {}
+    names: dict[str, Path] = {}
     for stem, paths in by_stem.items():
         tries = ([canonical(spell(path)) for path in paths] for spell in spellings[stem in _TAKEN :])
         distinct = next((each for each in tries if len({name.casefold() for name in each}) == len(paths)), None)

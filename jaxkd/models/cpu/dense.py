@@ -63,7 +63,7 @@ def pointwise(x: Array, matrix: Array, stride: int) -> Array:
     return _product(x.reshape(-1, x.shape[-1]), matrix).reshape(*x.shape[:-1], -1)
 
 
-def _unfold(padded: Array, groups: int, window: tuple[int, int], counts: tuple[int, int], stride: int) -> Array:
+def _unfold(padded: Array, groups: int, window: tuple[int, int], counts: tuple[int, ...], stride: int) -> Array:
     """(groups, windows, values): `counts` windows down and across each map, from its top left corner."""
     batch, height, width, channels = padded.shape
     run = window[1] if groups == 1 else 1  # a whole row of a window lies together, unless other groups come between
