@@ -15,7 +15,7 @@ from jaxkd.classifier import Classifier
 from jaxkd.config import ConfigSource, load_config
 from jaxkd.crossvalidation import cross_validate
 from jaxkd.data.dataset import USED, Dataset
-from jaxkd.data.tiles import Tile, group_digest
+from jaxkd.data.tiles import Tile, group_digest, slide_names
 from jaxkd.evaluation import report
 from jaxkd.evaluation.metrics import score
 from jaxkd.evaluation.predictions import write_predictions
@@ -87,7 +87,11 @@ def _deliver(
 
 def _with_what_it_knows(model: Classifier, dataset: Dataset) -> Classifier:
     rows = dataset.classes_in_turn(MOST_KNOWN)
-    groups = frozenset(group_digest(tile.group) for tile in dataset.tiles("train") if tile.group)
+    tiles = (
+        dataset.store.tiles[row]
+        for row in np.flatnonzero(np.isin(dataset.store.digests, list(model.learnt_from))).tolist()
+    )
+    groups = model.learnt_groups.union(group_digest(name) for tile in tiles for name in slide_names(tile))
     return dataclasses.replace(model, known=Known.of(pooled_features(model, dataset.store, rows)), learnt_groups=groups)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,14 +17,14 @@ from jaxkd.data.decode import Unreadable
 from jaxkd.data.glass import NO_CLASS
 from jaxkd.data.resize import same_field
 from jaxkd.data.sources import find_tiles
-from jaxkd.data.splits import with_their_groups
+from jaxkd.data.splits import learnt
 from jaxkd.data.store import digest
 from jaxkd.data.tables import write_table
-from jaxkd.data.tiles import Tile, group_digest
+from jaxkd.data.tiles import Tile
 from jaxkd.errors import Refusal, Unfinished, some
 from jaxkd.evaluation.predictions import verdict_columns, verdict_rows
 from jaxkd.files import write_json
-from jaxkd.slides.finding import named, sort_inputs
+from jaxkd.slides.finding import sort_inputs
 from jaxkd.slides.reading import PLAUSIBLE_MPP
 
 log = logging.getLogger(__name__)
@@ -58,9 +59,7 @@ def predict(
     if slides:
         from jaxkd.slides.cohort import map_slides  # a single tile need not wait for these imports
 
-        problems += map_slides(
-            model, named(slides), out, {"mpp": mpp, "stride": stride, "turns": turns, "adapt": adapt}
-        )
+        problems += map_slides(model, slides, out, {"mpp": mpp, "stride": stride, "turns": turns, "adapt": adapt})
         written.append(out / "areas.csv")
     if problems:
         raise Unfinished(problems)
@@ -86,6 +85,10 @@ def evaluate(
     from jaxkd.evaluation.report import write_report
 
     model, out = _begin(model, out, mpp, None, adapt)
+    if not (out / "predictions.csv").exists() and any(
+        (out / name).exists() for name in ("results.json", "report.html")
+    ):
+        raise Refusal(f"{out} holds a results.json or report.html that jaxkd did not write. Choose another --out.")
     found = find_tiles(data)
     tiles, notes = labelled_tiles(found, str(data), group_by), []
     if {tile.label for tile in tiles}.isdisjoint(model.classes):
@@ -94,10 +97,10 @@ def evaluate(
     if len(tiles) < len(found):
         notes.append(f"{len(found) - len(tiles)} tile(s) have no label, and are left out.")
     verdicts, digests, causes = _read_and_predict(model, tiles, mpp, turns, adapt)
-    seen = with_their_groups(np.isin(digests, list(model.learnt_from)), tiles)
+    seen = learnt(model.learnt_from | model.learnt_groups, digests, tiles)
     if seen.any():
         outcome = "They are scored too, which flatters it" if include_seen else "They are left out"
-        notes.append(f"The model learnt from {seen.sum()} of these tiles, or from their slides. {outcome}.")
+        notes.append(f"The model learnt from {seen.sum()} of these tiles, or from slides of the same names. {outcome}.")
     kept = np.flatnonzero(include_seen | ~seen)
     scored = [row for row in kept if not causes[row]]
     problems = _unreadable(tiles, causes)
@@ -108,12 +111,8 @@ def evaluate(
         notes.append(f"{len(problems)} tile(s) cannot be read, and are left out.")
     if unknown := sorted({tiles[row].label for row in scored} - set(model.classes)):
         notes.append(f"The model has no class {some(unknown, 20)}, so those tiles all count as mistakes.")
-    if groups := {tiles[row].group for row in scored} - {""}:
-        shared = sorted(group for group in groups if group_digest(group) in model.learnt_groups)
-        if shared:
-            notes.append(f"The model trained on slides called {some(shared)}: expect less on a new slide.")
-        elif model.learnt_groups:
-            notes.append(f"These tiles come from {len(groups)} group(s) that gave no training tile.")
+    if model.learnt_groups and not seen[scored].any() and (groups := {tiles[row].group for row in scored} - {""}):
+        notes.append(f"The scored tiles come from {len(groups)} group(s) that gave no training tile.")
     for note in notes:
         log.warning(note)
     scores = [tiles[row] for row in scored], model.classes, verdicts.probabilities[scored]
@@ -139,12 +138,20 @@ def _begin(
     out = Path(out).expanduser().absolute()
     if (out / "run.json").exists():
         raise Refusal(f"{out} is a training run's workdir, whose results would be overwritten. Choose another --out.")
+    for table in (out / "predictions.csv", out / "areas.csv"):
+        if table.exists() and not _is_ours(table):
+            raise Refusal(f"{table} exists and is not a table of jaxkd's. Choose another --out.")
     runtime.tune_process()
     model = model if isinstance(model, Classifier) else load(model)
     if adapt and not model.known:
         raise Refusal("--adapt needs the model/ folder of a whole run, of format 2 or later. Train it again.")
     out.mkdir(parents=True, exist_ok=True)
     return dataclasses.replace(model, mpp=model_mpp) if model_mpp else model, out
+
+
+def _is_ours(table: Path) -> bool:
+    with table.open("rb") as file:
+        return bool(re.search(rb"unfamiliar.*problem", file.readline()))
 
 
 def _read_and_predict(

@@ -101,6 +101,8 @@ def _record_or_check(workdir: Path, config: ConfigDict, dataset: Dataset, cast: 
         if difference := _differing_tiles(workdir, dataset):
             raise Refusal(f"{workdir} holds a run on other data: {difference}. {_ELSEWHERE}.")
         _check_start(workdir, start)
+        if not (workdir / "results.json").exists():  # the tiles may have moved, and predictions.csv will say where to
+            write_table(workdir / "split.csv", _COLUMNS, _split_rows(dataset))
     else:
         write_json(workdir / "run.json", start)
         write_json(workdir / "config.json", config.to_dict())

@@ -33,8 +33,9 @@ SHALLOW = {
 def agrees(model, path):
     tiles = np.stack([conform(tile.pixels(), model.tile_size) for tile in synthetic.tiles()[3::50]])
     (found,) = onnxruntime.InferenceSession(path).run(["probabilities"], {"tiles": tiles})
-    assert np.ptp(found, axis=0).max() > 2e-3
-    np.testing.assert_allclose(found, model.predict(tiles), atol=1e-3)
+    expected = model.predict(tiles)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    assert np.abs(np.log(found / expected)).max() < 0.05 * np.ptp(np.log(expected), axis=0).max()
 
 
 @pytest.mark.parametrize("name", SHALLOW)
@@ -43,9 +44,9 @@ def test_each_kind_of_network(name, tmp_path):
 
     def draw(path, leaf):
         if path[-1].key in ("gain", "votes"):
-            return random.normal(0, 30, leaf.shape).astype(np.float32)
+            return random.normal(0, 10, leaf.shape).astype(np.float32)
         if path[-1].key == "kernel":
-            return random.normal(0, 1.6 / np.sqrt(np.prod(leaf.shape[:-1])), leaf.shape).astype(np.float32)
+            return random.normal(0, 1.4 / np.sqrt(np.prod(leaf.shape[:-1])), leaf.shape).astype(np.float32)
         return random.normal(path[-1].key in ("var", "scale"), 0.1, leaf.shape).astype(np.float32)
 
     variables = jax.tree.map_with_path(draw, weights.shapes(models.build(name, 3, **SHALLOW[name])))

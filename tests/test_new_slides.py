@@ -43,10 +43,11 @@ def test_each_slide_is_scored_by_a_run_that_never_saw_it(tiles, tmp_path):
     assert jaxkd.train(config, tmp_path / "run")["per_group"] == results["per_group"]
 
     support.save(tmp_path / "new" / "fat" / "slide1.png", support.image(77, support.COLOURS["fat"]))
-    scored = jaxkd.evaluate(tmp_path / "run", tmp_path / "new", tmp_path / "scored", r"slide\d", adapt=True)
-    assert (
-        "trained on slides called slide1" in scored["notes"][0] and scored["adapted"]["accuracy"] == scored["accuracy"]
-    )
+    given = tmp_path / "run", tmp_path / "new", tmp_path / "scored", r"slide\d"
+    with pytest.raises(jaxkd.Refusal, match="or their slides"):
+        jaxkd.evaluate(*given)
+    scored = jaxkd.evaluate(*given, include_seen=True, adapt=True)
+    assert "flatters it" in scored["notes"][0] and scored["adapted"]["accuracy"] == scored["accuracy"]
     with pytest.raises(jaxkd.Refusal, match="needs two or more"):
         support.dataset(tmp_path / "moved", data__folds=-1)
 
@@ -74,7 +75,7 @@ def test_glass_under_another_lamp_is_never_tissue_and_strange_tiles_are_flagged(
 
 def test_the_class_of_glass_is_found_from_the_labels():
     assert glass_class([0, 0.02, 0.95]) == 2 and glass_class([0, 0.02]) == NO_CLASS
-    assert glass_class([0, 0.9, 0.9]) is None and glass_class([0, 0.4]) is None
+    assert glass_class([0, 0.9, 0.9]) is None and glass_class([0, 0.3]) is None and glass_class([0.5, 0]) == 0
 
 
 @given(st.integers(120, 255), st.integers(-12, 12), st.integers(0, 20))

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import jaxkd
-from jaxkd import cli, sweeping
+from jaxkd import cli, experiment
 from jaxkd.evaluation.metrics import mean_interval
 from jaxkd.sweeping.cells import cells_of
 from jaxkd.sweeping.published import PUBLISHED
@@ -17,13 +17,15 @@ def test_a_sweep_resumes_shows_failures_pairs_its_cells_and_compiles_once_a_meth
     grid = {"sweep__methods": "finetune,sampling", "sweep__fractions": (0.5, 1), "sweep__seeds": (1, 2)}
     config, started, faults = support.config(tiles, train__steps=3, **grid), [], {3: ValueError, 5: KeyboardInterrupt}
 
-    def train(own, folder):
+    def train(own, folder, usual=experiment.train):
+        if (folder / "results.json").exists():
+            return usual(own, folder)
         started.append(folder.name)
         if len(started) in faults:
             raise faults[len(started)]("<oops>")
-        return jaxkd.train(own, folder)
+        return usual(own, folder)
 
-    monkeypatch.setattr(sweeping, "train", train)
+    monkeypatch.setattr(experiment, "train", train)
     step.compiled_step.cache_clear()
     with pytest.raises(KeyboardInterrupt):
         jaxkd.sweep(config, tmp_path)
@@ -48,8 +50,12 @@ def test_a_sweep_resumes_shows_failures_pairs_its_cells_and_compiles_once_a_meth
         len({(tmp_path / "cells" / f"{each}-50-2" / "split.csv").read_text() for each in ("finetune", "sampling")}) == 1
     )
     assert r"Accuracy, \% & 50\% & 100\% \\" in (tmp_path / "table.tex").read_text()
-    with pytest.raises(jaxkd.Unfinished, match="another config"):
+    with pytest.raises(jaxkd.Refusal, match="another config"):
         jaxkd.sweep(support.config(tiles, train__steps=4, **grid), tmp_path)
+    (tiles / "fat" / "slide0_0_0.png").rename(tiles / "tumour" / "relabelled.png")
+    with pytest.raises(jaxkd.Refusal, match="other data"):
+        jaxkd.sweep(config, tmp_path)
+    assert "failed" not in (tmp_path / "table.md").read_text()
 
 
 @pytest.mark.parametrize("name", ["kather16", "kather19", "bach", "bach_paper"])

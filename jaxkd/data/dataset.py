@@ -97,7 +97,7 @@ def load_dataset(
     tile_size = usual_size(learnable)
     if pool := find_pool(blank, config, pool_size) if pool_size else []:
         tiles, sides = tiles + pool, np.append(sides, ["unlabelled"] * len(pool))
-    scales = sorted({tile.mpp for tile in learnable + pool if tile.mpp})
+    scales = sorted({tile.mpp for tile in tiles if tile.mpp})
     if scales and scales[-1] > (1 + SAME_SCALE) * scales[0]:
         raise Refusal(f"The tiles are at {some(scales)} µm/px. Cut them all with one --target-mpp.")
     store = Store(tiles, scaled(tile_size, min(longest_side, max(tile_size))), data.resident_gb * 1e9)
@@ -105,7 +105,7 @@ def load_dataset(
     folds, fold_kind = _hold_out_fold(store, sides, data, split_seed)
     _draw_sides(store, sides, data, split_seed, config.seed)
     clear_pool(store, sides, notes)
-    taught = splits.with_their_groups(np.isin(store.digests, list(seen)), tiles)
+    taught = splits.learnt(seen, store.digests, tiles)
     if spoilt := np.flatnonzero(taught & np.isin(sides, SCORED)).tolist():
         cause = f"The saved teacher learnt from {len(spoilt)} of this run's held-out tiles, or their slides"
         if data.test_list or data.test_path:
@@ -115,7 +115,7 @@ def load_dataset(
     dataset = Dataset(store, sides, tile_size, data.mpp or tiles[0].mpp, notes, folds, fold_kind)
     _check_classes(set(dataset.classes), "The training side of the split")
     tested = {tile.label for tile in dataset.tiles("test")}
-    if tested and tested.isdisjoint(dataset.classes):
+    if tested and not folds and tested.isdisjoint(dataset.classes):
         raise Refusal(
             f"The test tiles' classes ({some(sorted(tested))}) are none of the training tiles'. Name them alike."
         )
@@ -194,6 +194,12 @@ def _hold_out_fold(store: Store, sides: np.ndarray, data: ConfigDict, seed: int)
     names, fold_of = np.unique(fold_of, return_inverse=True)
     if len(names) < 2 or (data.fold or 0) >= len(names):
         raise Refusal(f"There are {len(names)} fold(s). Set data.folds to 2 or more, and data.fold below that.")
+    labels = np.array([tile.label for tile in tiles])
+    if bare := [fold for fold in range(len(names)) if len(set(labels[fold_of != fold])) < 2]:
+        held_groups = some(sorted({tile.group for tile, fold in zip(tiles, fold_of, strict=True) if fold == bare[0]}))
+        raise Refusal(
+            f"Without {held_groups or 'one fold'} only one class is left to learn. Label more, or lower data.folds."
+        )
     held = rows[fold_of == data.fold]
     sides[rows[np.isin(store.digests[rows], store.digests[held])]] = "unused"  # copies of them, on other slides
     sides[held] = "test"

@@ -40,6 +40,7 @@ def overrule(xp: Any, probabilities: Any, blank: Any, glass: int | None) -> Any:
 def glass_class(blank_shares: Sequence[float]) -> int | None:
     """The one class whose tiles are blank, or `NO_CLASS`. None where the labels disagree with the rule."""
     *_, second, most = sorted(blank_shares)
-    if most >= 0.6 and second <= 0.34:  # one of three fat tiles may be blank
+    # One of three fat tiles may be blank, and nearly half of a glass class may be specks and edges.
+    if (most >= 0.6 and second <= 0.34) or (most >= 0.4 and second <= 0.1):
         return int(np.argmax(blank_shares))
     return NO_CLASS if most <= 0.1 else None

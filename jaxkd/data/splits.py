@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from jaxkd.data.sources import listed_names
-from jaxkd.data.tiles import Tile, canonical
+from jaxkd.data.tiles import Tile, canonical, group_digest, slide_names
 from jaxkd.errors import Refusal, some
 
 _GROUP_DRAWS = 300
@@ -76,10 +76,12 @@ def hold_out_groups(
     return rows[np.isin(group_of, chosen)]
 
 
-def with_their_groups(chosen: np.ndarray, tiles: Sequence[Tile]) -> np.ndarray:
-    """A bool for each tile: it is `chosen`, or of one group with a tile that is."""
+def learnt(seen: frozenset[str], digests: Sequence[str] | np.ndarray, tiles: Sequence[Tile]) -> np.ndarray:
+    """A bool for each tile: a model has `seen` it, or its slide. Those are digests of pixels and of slides' names."""
+    found = np.isin(digests, list(seen))
+    found |= [any(group_digest(name) in seen for name in slide_names(tile)) for tile in tiles]
     groups = np.array([tile.group for tile in tiles])
-    return chosen | np.isin(groups, groups[chosen]) & (groups != "")
+    return found | np.isin(groups, groups[found]) & (groups != "")
 
 
 def spatial_blocks(tiles: Sequence[Tile]) -> np.ndarray:

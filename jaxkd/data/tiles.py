@@ -52,6 +52,12 @@ def origin_of(name: str) -> Origin | None:
     return Origin(found[1], float(found[4]), (int(found[2]), int(found[3]))) if found else None
 
 
+def slide_names(tile: Tile) -> set[str]:
+    """Its group, and the slide in its file's name, which `data.group_by` may have overruled."""
+    origin = origin_of(tile.path)
+    return {tile.group, origin.group if origin else ""} - {""}
+
+
 def group_digest(group: str) -> str:
     """What a model keeps of a slide's name, which may be a patient's number."""
     return hashlib.sha256(group.encode()).hexdigest()[:8]

@@ -14,8 +14,8 @@ from tqdm import tqdm
 from jaxkd.data.store import ahead
 from jaxkd.data.tiles import canonical, origin_of, tile_file_name
 from jaxkd.errors import Refusal, Unfinished, some
-from jaxkd.files import atomically
-from jaxkd.slides.finding import named, sort_inputs
+from jaxkd.files import atomically, read_json, write_json
+from jaxkd.slides.finding import fingerprint, named, refuse_another_slide, sort_inputs
 from jaxkd.slides.grid import Grid, in_reading_order
 from jaxkd.slides.qupath import read_annotations
 from jaxkd.slides.reading import PLAUSIBLE_MPP, Box, Slide
@@ -24,6 +24,7 @@ from jaxkd.slides.tissue import find_tissue
 log = logging.getLogger(__name__)
 LEAST_INSIDE = 0.75  # of a tile's area, in its class's annotations
 MOST_OF_OTHERS = 0.1
+_RECORDS = ".slides.json"
 
 
 @dataclasses.dataclass
@@ -78,7 +79,8 @@ def tile(
         raise Refusal("--size must be from 16 to 8192, and --stride and --most above 0. Mend them.")
     if target_mpp is not None and not PLAUSIBLE_MPP[0] <= target_mpp <= PLAUSIBLE_MPP[1]:
         raise Refusal(f"--target-mpp is {target_mpp}. Set it from {PLAUSIBLE_MPP[0]} up to {PLAUSIBLE_MPP[1]}.")
-    found = named(sort_inputs([slides] if isinstance(slides, str | Path) else slides, out, "slide", size)[0])
+    records = read_json(out / _RECORDS) if (out / _RECORDS).exists() else {}
+    found = named(sort_inputs([slides] if isinstance(slides, str | Path) else slides, out, "slide", size)[0], records)
     outlines = _match(Path(annotations).expanduser(), found) if annotations else {}
     earlier, target_mpp = _tiles_there(out, size, target_mpp)
     cutter, written, problems = _Cutter(out, size, stride, most, target_mpp), [], []
@@ -87,7 +89,16 @@ def tile(
             log.warning("%s: there are no annotations of that name, so no tiles.", name)
             continue
         try:
-            written += cutter.cut(Slide(path, mpp), name, outlines.get(name), earlier.get(name, ()))
+            how = [mpp, stride, most, fingerprint(outlines[name]) if outlines else None]
+            record, before = {"path": str(path), "file": fingerprint(path), "how": how}, records.get(name, {})
+            refuse_another_slide(out, name, before if name in earlier else {}, record)
+            if name in earlier and before | {"path": str(path)} == record:  # tiles moved or deleted since stay so
+                log.info("%s: already cut.", name)
+                written += earlier[name]
+            else:
+                written += cutter.cut(Slide(path, mpp), name, outlines.get(name), earlier.get(name, ()))
+            records[name] = record
+            write_json(out / _RECORDS, records)
         except Refusal as refusal:
             log.warning("%s: not cut. %s", name, refusal)
             problems.append(str(refusal))
@@ -117,13 +128,15 @@ def _match(source: Path, slides: Mapping[str, Path]) -> dict[str, Path]:
         return dict.fromkeys(slides, source)
     if not source.exists():
         raise Refusal(f"There is no file or folder {source}. Check --annotations.")
-    files = [source] if source.is_file() else [*source.rglob("*.[jJ][sS][oO][nN]"), *source.rglob("*.[gG][eE][oO]*")]
-    by_stem = {canonical(path.stem).casefold(): path for path in files}
-    matched = {}
+    files = [source] if source.is_file() else sorted(source.rglob("[!.]*.*[jJ][sS][oO][nN]"))
+    matched: dict[str, Path] = {}
     for name, path in slides.items():
-        stems = [name, f"{name}{path.suffix}", name.removesuffix(".ome")]
-        if found := next((by_stem[each.casefold()] for each in stems if each.casefold() in by_stem), None):
-            matched[name] = found
+        stems = {each.casefold() for each in (name, f"{name}{path.suffix}", name.removesuffix(".ome"))}
+        found = [file for file in files if canonical(file.stem).casefold() in stems]
+        if len(found) > 1:
+            raise Refusal(f"{some(found)} could each be the annotations of {name}. Keep one.")
+        if found:
+            matched[name] = found[0]
     if not matched:
         raise Refusal(f"{source} has no annotations for {some(slides)}. Name each file SLIDE.geojson.")
     return matched

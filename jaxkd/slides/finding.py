@@ -1,8 +1,10 @@
 """Sorts a command's inputs into slides and tiles, and names the slides."""
 
 import collections
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import openslide
 
@@ -58,8 +60,36 @@ def _is_slide(path: Path, tile_side: int) -> bool:
     return side > (tile_side if tiled else max(_TIMES_A_TILE * tile_side, _LEAST_SIDE))
 
 
-def named(slides: Sequence[Path]) -> dict[str, Path]:
-    """By their stems. Slides that share one get their folders' names in front, or their suffixes behind."""
+def fingerprint(path: Path) -> str:
+    """Tells files apart without reading gigabytes, wherever they have been copied to."""
+    try:
+        size, hashed = path.stat().st_size, hashlib.sha256()
+        with path.open("rb") as file:
+            for part in range(17):
+                file.seek(max(0, size - (1 << 16)) * part // 16)
+                hashed.update(file.read(1 << 16))
+    except OSError as error:
+        raise Refusal(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    return f"{size}-{hashed.hexdigest()[:32]}"
+
+
+def named(slides: Sequence[Path], records: Mapping[str, Mapping[str, Any]]) -> dict[str, Path]:
+    """A slide that an output folder has a record of keeps its name, whatever other slides come with it now."""
+    earlier = {record["path"]: name for name, record in records.items()}
+    names = {earlier.get(str(path), name): path for name, path in _by_stem(slides).items()}
+    if len(names) < len(slides):
+        raise Refusal(f"The slides {some(slides)} cannot be told from those in the output folder. Change --out.")
+    return names
+
+
+def refuse_another_slide(out: Path, name: str, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    """A slide is the same if it has only moved, or only changed."""
+    if before and before["file"] != now["file"] and before["path"] != now["path"]:
+        raise Refusal(f"{out} holds another slide called {name}, {before['path']}. Give both at once, or change --out.")
+
+
+def _by_stem(slides: Sequence[Path]) -> dict[str, Path]:
+    """Slides that share a stem get their folders' names in front, or their suffixes behind."""
     spellings = [
         lambda path: path.stem,
         *(lambda path, n=n: "_".join([*path.parent.parts[1:][-n:], path.stem]) for n in (1, 2, 3)),

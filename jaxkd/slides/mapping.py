@@ -10,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxkd.classifier import Classifier
+from jaxkd.data.glass import NO_CLASS
 from jaxkd.data.tables import write_table
 from jaxkd.evaluation.predictions import verdict_columns, verdict_rows
 from jaxkd.slides import qupath
@@ -27,13 +28,16 @@ def map_slide(model: Classifier, grid: Grid, out: Path, name: str, turns: bool, 
     """Writes the slide's `OUTPUTS`, and gives its areas in mm²."""
     mask, picture = find_tissue(grid)
     places, mpp = in_reading_order(mask), grid.slide.mpp
-    sizes = np.array([math.prod(grid.cells(*place)[2:]) for place in np.argwhere(mask)])
-    coverage = float(sizes.sum() / math.prod(grid.slide.bounds[2:]))
-    log.info("%s: %d tiles of tissue, %.0f%% of the slide.", name, len(places), 100 * coverage)
     boxes = tqdm((grid.tile_box(*place) for place in places), name, len(places), leave=False, disable=None)
     verdicts = model.over(grid.tile, boxes, turns, adapt)
     order = np.lexsort(places.T[::-1])
+    if model.glass == NO_CLASS:  # every class is tissue, so a blank cell may have none of them
+        mask[*places[verdicts.blank].T] = False
+        order = order[~verdicts.blank[order]]
     places, verdicts = places[order], (verdicts.adapted() if adapt else verdicts).at(order)
+    sizes = np.array([math.prod(grid.cells(*place)[2:]) for place in places])
+    coverage = float(sizes.sum() / math.prod(grid.slide.bounds[2:]))
+    log.info("%s: %d tiles, covering %.0f%% of the slide.", name, len(places), 100 * coverage)
     probabilities, unfamiliar = verdicts.probabilities, np.zeros_like(mask)
     unfamiliar[mask] = verdicts.unfamiliar
     readable = ~np.isnan(probabilities[:, 0])
@@ -54,12 +58,13 @@ def map_slide(model: Classifier, grid: Grid, out: Path, name: str, turns: bool, 
     rows = ([*box, *row] for (box, _), row in zip(scored(), told, strict=True))
     write_table(out / f"{name}.csv", [*Box._fields, *verdict_columns(model.classes)], rows)
     qupath.write_tiles(out / f"{name}.geojson", grid.slide.bounds, outlined())
-    draw_overlay(out / f"{name}.png", name, picture, grid, cells, unfamiliar, areas)
+    draw_overlay(out / f"{name}.png", name, picture, grid, cells, unfamiliar, areas, model.glass)
     return {
         "mpp": mpp,
         "tiles": len(places),
         "missing_tiles": int(np.sum(~readable)),
         "unfamiliar_tiles": int(unfamiliar.sum()),
         "coverage": coverage,
+        "tissue_mm2": sum(area for place, area in enumerate(areas.values()) if place != model.glass),
         "areas": areas,
     }

@@ -32,6 +32,7 @@ def draw_overlay(
     cells: np.ndarray,
     unfamiliar: np.ndarray,
     areas: Mapping[str, float],
+    glass: int | None,
 ) -> None:
     """The map starts at the top left corner, and keeps the slide's proportions. `areas` are in the classes' order."""
     zoom, bounds = max(1, _LEAST_SIDE / max(picture.size)), grid.slide.bounds
@@ -47,13 +48,17 @@ def draw_overlay(
     stripes = unfamiliar[rows[:, None], columns] & (np.add.outer(np.arange(height), np.arange(width)) % 10 == 0)
     mapped.paste("black", mask=Image.fromarray(stripes))
 
-    total, slide_area = sum(areas.values()), bounds.width * bounds.height * grid.slide.mpp**2 / 1e6
+    total = sum(area for place, area in enumerate(areas.values()) if place != glass)
+    slide_area = bounds.width * bounds.height * grid.slide.mpp**2 / 1e6
     lines: list[tuple[Colour | None, str]] = [
         (None, title),
         (None, f"Tissue: {total:.2f} mm², {total / slide_area:.0%} of the slide"),
     ]
     listed = sorted(sorted(enumerate(areas.items()), key=lambda each: -each[1][1])[:_MOST_LISTED])
-    lines += [(colours[n], f"{name}: {area:.2f} mm², {area / (total or 1):.0%}") for n, (name, area) in listed]
+    lines += [
+        (colours[n], f"{name}: {area:.2f} mm²" + f", {area / (total or 1):.0%}" * (n != glass))
+        for n, (name, area) in listed
+    ]
     if unfamiliar.any():
         lines.append((None, f"Striped: unlike any training tile, {unfamiliar.sum() / np.sum(cells >= 0):.0%}"))
     if (cells == MISSING).any():

@@ -41,7 +41,8 @@ def read_annotations(path: Path, bounds: Box) -> tuple[dict[str, shapely.Geometr
 def _class_name(classification: Any) -> str:
     if isinstance(classification, dict):
         classification = classification.get("name") or ": ".join(classification.get("names", ()))
-    return canonical(" ".join((classification or "").split()))
+    name = canonical(" ".join((classification or "").split()))
+    return "" if name == "Region*" else name  # QuPath's frame around an area of interest, which is no kind of tissue
 
 
 def write_tiles(

@@ -1,18 +1,18 @@
 """Methods × fractions × seeds, each as an ordinary run in its own folder, and the tables that compare them."""
 
-import json
+import contextlib
 import logging
 import shutil
 from pathlib import Path
 from typing import Any
 
+from jaxkd import experiment
 from jaxkd.config import ConfigSource, load_config
 from jaxkd.errors import Refusal, Unfinished
-from jaxkd.experiment import train
 from jaxkd.files import write_text
 from jaxkd.sweeping.cells import Cell, cells_of
 from jaxkd.sweeping.summary import summarise
-from jaxkd.workdir import Busy
+from jaxkd.workdir import Busy, check_config
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +29,12 @@ def sweep(config: ConfigSource, workdir: str | Path, part: tuple[int, int] = (1,
     if (workdir / "run.json").exists():
         raise Refusal(f"{workdir} holds a single run. Choose another --workdir for the sweep.")
     cells, problems = cells_of(config, workdir), []
+    _check_earlier_cells(cells, part[0] > 0)
     # By method, so that a machine compiles few of them.
     by_method = sorted(cells, key=lambda cell: cell.method)
     own = [cell for cell in cells if by_method.index(cell) * part[1] // len(cells) == part[0] - 1]
     for number, cell in enumerate(own, 1):
-        if not _is_finished(cell):
+        if not cell.finished:
             log.info("Cell %d of %d: %s.", number, len(own), cell.title)
             problems += _run(cell)
             summarise(config, cells, workdir)
@@ -43,17 +44,18 @@ def sweep(config: ConfigSource, workdir: str | Path, part: tuple[int, int] = (1,
     return rows
 
 
-def _is_finished(cell: Cell) -> bool:
-    """With these very settings. With any others, `train` checks whether the result would be the same."""
-    if not (cell.folder / "results.json").exists() or cell.failure.exists():
-        return False
-    before, now = (each.to_dict() | {"sweep": None} for each in (load_config(cell.folder / "config.json"), cell.config))
-    return json.dumps(before, sort_keys=True) == json.dumps(now, sort_keys=True)
+def _check_earlier_cells(cells: list[Cell], with_data: bool) -> None:
+    """Refuses the whole sweep, before it writes anything, if its folder holds runs of other settings or tiles."""
+    for cell in cells:
+        check_config(cell.folder, cell.config)
+    if with_data and (finished := [cell for cell in cells if cell.finished]):
+        with contextlib.suppress(Busy):
+            experiment.train(finished[0].config, finished[0].folder)  # which only compares its tiles
 
 
 def _run(cell: Cell) -> list[str]:
     try:
-        if train(cell.config, cell.folder)["accuracy"] is None:
+        if experiment.train(cell.config, cell.folder)["accuracy"] is None:
             raise Refusal("It has no test tiles. Set data.test_share or data.folds.")
     except Busy:
         log.info("Another process has this cell.")

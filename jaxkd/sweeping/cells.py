@@ -56,6 +56,10 @@ class Cell:
         return f"{self.method} at {self.percent}%, seed {self.seed}"
 
     @property
+    def finished(self) -> bool:
+        return (self.folder / "results.json").exists() and not self.failure.exists()
+
+    @property
     def failure(self) -> Path:
         return self.folder / "failed.txt"
 
@@ -80,6 +84,8 @@ def cells_of(config: ConfigDict, workdir: Path) -> list[Cell]:
         if method in METHODS and not METHODS[method].taught:
             changes["teacher.name"] = ""
         own = load_config(config, changes)
+        if own.model.name == "texture" and own.method != "fewshot":
+            raise Refusal(f"A texture model cannot learn by {method}. Set model.name to a network, and add texture.")
         plan(own)  # so that a mistake is refused now, and not hours in
         cells.append(Cell(method, percent, seed, workdir / "cells" / f"{method}-{percent}-{seed}", own))
     return cells

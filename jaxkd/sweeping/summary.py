@@ -27,8 +27,7 @@ def summarise(config: ConfigDict, cells: Sequence[Cell], workdir: Path) -> list[
     workdir.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(workdir / ".lock"):  # other machines write these files too
         failed = {cell: read_text(cell.failure).strip() for cell in cells if cell.failure.exists()}
-        finished = (cell for cell in cells if cell not in failed and (cell.folder / "results.json").exists())
-        results = {cell: read_json(cell.folder / "results.json") for cell in finished}
+        results = {cell: read_json(cell.folder / "results.json") for cell in cells if cell.finished}
         published = PUBLISHED.get(config.sweep.published, {})
         if not all(_is_the_papers_data(each, config.sweep.published) for each in results.values()):
             published = {}

@@ -101,7 +101,8 @@ def run_steps(
             progress.show(done, shown)
     rows = np.concatenate([each for each, _ in parts])
     seen = student.learnt_from.union(dataset.store.digests[rows].tolist(), teacher.learnt_from if teacher else ())
-    return dataclasses.replace(_with_state(student, state), learnt_from=seen, known=None)
+    groups = student.learnt_groups.union(teacher.learnt_groups if teacher else ())
+    return dataclasses.replace(_with_state(student, state), learnt_from=seen, learnt_groups=groups, known=None)
 
 
 def _lesson(

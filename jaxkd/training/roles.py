@@ -37,12 +37,19 @@ def cast(config: ConfigDict, phases: list[Phase]) -> tuple[dict[str, Classifier]
     # Local crops are enlarged, so for them a large photo keeps more detail than its global view needs.
     detail = 2 if any(phase.method.crops for phase in phases) else 1
     dataset = load_dataset(
-        config, detail * max(sides.values()), saved.learnt_from if saved else frozenset(), pool_size(phases)
+        config,
+        detail * max(sides.values()),
+        saved.learnt_from | saved.learnt_groups if saved else frozenset(),
+        pool_size(phases),
     )
     stain = _teachers_stain(saved, config, dataset) if saved else _fitted_stain(config, dataset)
     glass = glass_class(
         [is_blank(np, dataset.store.take(rows[:: 1 + len(rows) // 64])).mean() for rows in dataset.by_class]
     )
+    if glass is None:
+        dataset.notes.append(
+            "Tiles that look like blank glass are not all of one class, so the network alone judges them."
+        )
 
     def fresh(role: str) -> Classifier:
         name = config[role].name

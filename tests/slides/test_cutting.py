@@ -35,7 +35,8 @@ def test_polygons_multipolygons_and_holes_become_class_folders(tmp_path, corner)
     )
     jaxkd.tile(slide, tmp_path / "out", SIDE, annotations=outlines)
     found = {
-        each.name: (np.array(places(each)) - np.array(corner) // SIDE).tolist() for each in (tmp_path / "out").iterdir()
+        each.name: (np.array(places(each)) - np.array(corner) // SIDE).tolist()
+        for each in (tmp_path / "out").glob("*/")
     }
     assert found == {
         "stroma": [[0, 0], [0, 1], [0, 2], [1, 0], [1, 2], [2, 0], [2, 1]],  # not the hole, nor what both claim
@@ -80,3 +81,18 @@ def test_what_would_mislead_training_is_refused(tmp_path, refused):
     support.save(tmp_path / "out" / "tumour" / "b__x0_y0_mpp0.25.png", support.image(0))
     with pytest.raises(jaxkd.Refusal, match=r"at 0\.25, 0\.5 µm/px"):
         support.dataset(tmp_path / "out")
+
+
+def test_cutting_again_keeps_a_users_changes_and_another_slide_of_that_name(tmp_path):
+    first, second = (
+        write_slide(tmp_path / name / "he.tif", mosaic(np.full((2, 2), n))) for n, name in enumerate("ab", 1)
+    )
+    jaxkd.tile(first, tmp_path / "out", SIDE)[0].unlink()
+    with pytest.raises(jaxkd.Unfinished, match="another slide called he"):
+        jaxkd.tile(second, tmp_path / "out", SIDE)
+    jaxkd.tile([first, second], tmp_path / "out", SIDE)
+    assert [tile.group for tile in find_tiles(tmp_path / "out")] == ["b_he"] * 4 + ["he"] * 3
+    for name in "he.geojson", "old/he.geojson":
+        write_annotations(tmp_path / "notes" / name, *OUTLINES)
+    with pytest.raises(jaxkd.Refusal, match="could each be"):
+        jaxkd.tile(first, tmp_path / "more", SIDE, annotations=tmp_path / "notes")

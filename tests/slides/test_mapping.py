@@ -167,7 +167,17 @@ def test_a_users_files_and_another_slides_map_are_never_overwritten(model, tmp_p
     jaxkd.predict(model, slide, tmp_path / "out")
     with pytest.raises(jaxkd.Unfinished, match="another slide called a"):
         jaxkd.predict(model, write_slide(tmp_path / "other" / "a.tif", mosaic(LAYOUT.T)), tmp_path / "out")
-    jaxkd.predict(model, shutil.move(slide, tmp_path / "other" / "a.tif"), tmp_path / "out")
+    jaxkd.predict(model, [slide, tmp_path / "other" / "a.tif"], tmp_path / "out")
+    assert [row["slide"] for row in read_csv(tmp_path / "out" / "areas.csv")] == ["a", "other_a"]
+    (tmp_path / "out" / "a.geojson").write_text("corrected")
+    (tmp_path / "moved").mkdir()
+    slide = shutil.move(slide, tmp_path / "moved")
+    jaxkd.predict(model, slide, tmp_path / "out")
+    with pytest.raises(jaxkd.Unfinished, match="has been edited"):
+        jaxkd.predict(model, slide, tmp_path / "out", turns=True)
+    (tmp_path / "areas.csv").write_text("slide,area")
+    with pytest.raises(jaxkd.Refusal, match="not a table of jaxkd's"):
+        jaxkd.predict(model, slide, tmp_path)
 
 
 @given(st.integers(5, 200), st.integers(5, 200), st.integers(7, 60), st.floats(0.2, 1.5))
