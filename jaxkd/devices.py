@@ -68,10 +68,13 @@ def _own_mesh() -> Mesh:
 def in_full_batches(run: Callable[[np.ndarray], Any], batches: Iterable[np.ndarray], size: int) -> Iterator[Any]:
     """Pads short batches, so that `run` compiles once, and keeps several under way."""
 
-    def start(batch: np.ndarray) -> tuple[Any, int]:
-        return run(np.resize(batch, (len(batch) + -len(batch) % size, *batch.shape[1:]))), len(batch)
+    def start(numbered: tuple[int, np.ndarray]) -> tuple[Any, int]:
+        number, batch = numbered
+        unit = jax.local_device_count() if (number, len(batch)) == (0, 1) else size  # a lone tile is worth a program
+        return run(np.resize(batch, (len(batch) + -len(batch) % unit, *batch.shape[1:]))), len(batch)
 
     # One batch's layers are too small to keep a CPU's cores busy.
-    started = ahead(start, batches, 2, _AT_ONCE) if jax.default_backend() == "cpu" else map(start, batches)
+    numbered = enumerate(batches)
+    started = ahead(start, numbered, 2, _AT_ONCE) if jax.default_backend() == "cpu" else map(start, numbered)
     for (output, count), _ in itertools.pairwise(itertools.chain(started, [(None, 0)])):
         yield jax.tree.map(operator.itemgetter(slice(count)), jax.device_get(output))
