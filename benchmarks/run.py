@@ -39,8 +39,7 @@ def compare(case: Case, modes: list[str], rounds: int) -> list[str]:
         with mock.patch.dict(os.environ, {} if mode == "ours" else {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}):
             context.Process(target=serve, args=(mode, case, far_end)).start()
         far_end.close()
-    for pipe in pipes.values():
-        pipe.recv()
+        pipes[mode].recv()  # one at a time, since the first makes the input files
 
     def ask(mode: str, request: str = "time") -> tuple[float, float]:
         time.sleep(0.25)  # the last side's threads spin for a while after its turn
@@ -87,9 +86,13 @@ def main() -> None:
         "GB, ours / peer",
     ]
     print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
-    for name, case in CASES.items():
-        if not options.words or any(word in name for word in options.words):
-            print("|", " | ".join([name, *compare(case, modes, options.rounds)]), "|", flush=True)
+    try:
+        for name, case in CASES.items():
+            if not options.words or any(word in name for word in options.words):
+                print("|", " | ".join([name, *compare(case, modes, options.rounds)]), "|", flush=True)
+    finally:
+        for child in multiprocessing.active_children():  # if one side fails, the other would wait for ever
+            child.kill()
 
 
 if __name__ == "__main__":
