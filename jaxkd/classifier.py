@@ -19,11 +19,13 @@ from PIL import Image
 
 from jaxkd import devices, models, runtime
 from jaxkd.data.decode import Unreadable, to_array
-from jaxkd.data.glass import is_blank, overrule
+from jaxkd.data.glass import NO_CLASS, is_blank, overrule
 from jaxkd.data.resize import Size, conform, poses, resize
 from jaxkd.data.sources import file_tile
+from jaxkd.data.splits import learnt
 from jaxkd.data.stain import Stain
 from jaxkd.data.store import WORKERS, ahead
+from jaxkd.data.tiles import Tile
 from jaxkd.devices import in_full_batches
 from jaxkd.errors import Refusal
 from jaxkd.files import atomically, read_json, write_json
@@ -83,6 +85,7 @@ class Classifier:
     learnt_groups: frozenset[str] = dataclasses.field(default=frozenset(), repr=False)  # digests of their names
     glass: int | None = None  # the class of blank tiles: see jaxkd.data.glass
     known: Known | None = dataclasses.field(default=None, repr=False)
+    group_by: str = ""  # the pattern that found the names of `learnt_groups`
 
     @functools.cached_property
     def network(self) -> Network:
@@ -96,7 +99,8 @@ class Classifier:
     def batch_size(self) -> int:
         """Small on a CPU, so that a layer's maps stay in its cache."""
         height, width = self.preprocessing.input_size
-        pixels = 8 * 192**2 if jax.default_backend() == "cpu" else 128 * 192**2
+        on_cpu = 4 if self.architecture == "texture" else 8  # which runs several networks on each tile
+        pixels = (on_cpu if jax.default_backend() == "cpu" else 128) * 192**2
         return jax.local_device_count() * min(256, 1 << (max(1, pixels // (height * width)).bit_length() - 1))
 
     @functools.cached_property
@@ -107,14 +111,34 @@ class Classifier:
         )
         return hashlib.sha256((described + weights.digest(self.variables)).encode()).hexdigest()[:32]
 
+    def has_learnt(self, digests: Sequence[str] | np.ndarray, tiles: Sequence[Tile]) -> np.ndarray:
+        return learnt(self.learnt_from | self.learnt_groups, digests, tiles, self.group_by)
+
     def predict(self, images: ImageLike | Iterable[ImageLike], turns: bool = False) -> np.ndarray:
         """(images, classes) probabilities, for one image or many: uint8 arrays, Pillow images or paths.
 
         With `turns` they are the mean over each image's flips and quarter turns.
         """
+        return self.judge(images, turns).probabilities
+
+    def classify(self, images: ImageLike | Iterable[ImageLike], turns: bool = False) -> list[str]:
+        """Each image's likeliest class, or `glass` for a blank one if no class is of blank tiles."""
+        return self.names(self.judge(images, turns))
+
+    def judge(self, images: ImageLike | Iterable[ImageLike], turns: bool = False) -> Verdicts:
+        """The `probabilities` of `predict`, and which images are `blank` or `unfamiliar`."""
+        runtime.tune_process()
         single = isinstance(images, Image.Image | str | Path) or getattr(images, "ndim", 4) < 4
         many: Any = [images] if single else images
-        return self.over(_pixels, many, turns).probabilities
+        return self.over(_pixels, many, turns)
+
+    def bare(self, verdicts: Verdicts) -> np.ndarray:
+        """Which tiles are glass, and so of none of the classes."""
+        return verdicts.blank & (self.glass == NO_CLASS)
+
+    def names(self, verdicts: Verdicts) -> list[str]:
+        places = zip(verdicts.probabilities.argmax(1), self.bare(verdicts), strict=True)
+        return ["glass" if bare else self.classes[place] for place, bare in places]
 
     def over(
         self, read: Callable[[T], np.ndarray | None], items: Iterable[T], turns: bool = False, sketch: bool = False
@@ -187,6 +211,7 @@ class Classifier:
             "mpp": self.mpp,
             "preprocessing": dataclasses.asdict(self.preprocessing),
             "glass": self.glass,
+            "group_by": self.group_by,
             "learnt_groups": sorted(self.learnt_groups),
             "learnt_from": sorted(self.learnt_from),
         }
@@ -220,9 +245,10 @@ def load(folder: str | Path) -> Classifier:
             Preprocessing(tuple(steps["working_size"]), tuple(steps["input_size"]), stain),
             variables,
             frozenset(stored["learnt_from"]),
-            frozenset(stored.get("learnt_groups", ())),  # format 1 has none of these three
+            frozenset(stored.get("learnt_groups", ())),  # format 1 has none of these
             stored.get("glass"),
             known,
+            stored.get("group_by", ""),
         )
     except (KeyError, TypeError) as error:
         raise Refusal(f"{folder / 'model.json'} is incomplete ({error}). Restore it from a copy.") from None

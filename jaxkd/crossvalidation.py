@@ -11,9 +11,9 @@ from ml_collections import ConfigDict
 from jaxkd import hosts
 from jaxkd.config import load_config
 from jaxkd.data.dataset import Dataset
+from jaxkd.data.folds import lacking_note
 from jaxkd.data.tables import read_table
 from jaxkd.data.tiles import Tile
-from jaxkd.errors import some
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +35,8 @@ def cross_validate(
         tiles = [by_path.get(row["path"]) or dataset.store.tiles[places[row["path"]]] for row in rows]
         columns = [f"prob_{name}".lower() for name in dataset.classes]
         found += [(tile, [float(row.get(each, 0)) for each in columns]) for tile, row in zip(tiles, rows, strict=True)]
-        if lacking := sorted({tile.label for tile in tiles if f"prob_{tile.label}".lower() not in rows[0]}):
-            held = (
-                some(sorted({tile.group for tile in tiles if tile.label in lacking and tile.group})) or f"fold {fold}"
-            )
-            notes.append(f"Without {held} there is no {some(lacking)} to learn from, so those tiles count as mistakes.")
+        if unlearnt := [tile for tile in tiles if f"prob_{tile.label}".lower() not in rows[0]]:
+            notes.append(lacking_note(unlearnt))
     return [tile for tile, _ in found], np.array([row for _, row in found], np.float32), notes
 
 

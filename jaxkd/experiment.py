@@ -64,8 +64,14 @@ def _deliver(
 ) -> None:
     last = [each for each in history if each.phase.learner == MODEL][-1]
     side = "train" if last.phase.solved and not last.scores["test"] else "test"
-    tiles, probabilities, notes = folded or (dataset.tiles(side), last.probabilities[side], [])
+    tiles, probabilities, notes = folded or (
+        dataset.tiles(side),
+        last.probabilities[side],
+        last.scores[side].get("notes", []),
+    )
     scores = score(tiles, model.classes, probabilities) | {"folds": dataset.fold_kind} if folded else last.scores[side]
+    for note in notes:
+        log.warning(note)
     results = {
         "accuracy": None,
         "folds": None,
@@ -78,21 +84,19 @@ def _deliver(
         "notes": dataset.notes + notes,
     }
     if not (workdir / "model").exists():
-        _with_what_it_knows(model, dataset).save(workdir / "model")
+        _with_what_it_knows(model, dataset, config.data.group_by).save(workdir / "model")
     write_predictions(workdir / "predictions.csv", model.classes, tiles, probabilities)
     training = report.training_part(config, results["phases"], read_log(workdir), model, dataset)
     report.write_report(workdir / "report.html", results, tiles, model.classes, probabilities, training)
     write_json(workdir / "results.json", results)
 
 
-def _with_what_it_knows(model: Classifier, dataset: Dataset) -> Classifier:
-    rows = dataset.classes_in_turn(MOST_KNOWN)
-    tiles = (
-        dataset.store.tiles[row]
-        for row in np.flatnonzero(np.isin(dataset.store.digests, list(model.learnt_from))).tolist()
-    )
-    groups = model.learnt_groups.union(group_digest(name) for tile in tiles for name in slide_names(tile))
-    return dataclasses.replace(model, known=Known.of(pooled_features(model, dataset.store, rows)), learnt_groups=groups)
+def _with_what_it_knows(model: Classifier, dataset: Dataset, group_by: str) -> Classifier:
+    store, offered = dataset.store, dataset.rows("train", "unlabelled")
+    used = offered[np.isin(store.digests[offered], list(model.learnt_from))]
+    groups = model.learnt_groups.union(group_digest(name) for row in used for name in slide_names(store.tiles[row]))
+    known = Known.of(pooled_features(model, store, dataset.classes_in_turn(MOST_KNOWN)))
+    return dataclasses.replace(model, known=known, learnt_groups=groups, group_by=group_by)
 
 
 def _summary(finished: Finished) -> dict[str, Any]:

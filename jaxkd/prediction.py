@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,16 +13,15 @@ from jaxkd import runtime
 from jaxkd.classifier import Classifier, Verdicts, load
 from jaxkd.data.dataset import labelled_tiles
 from jaxkd.data.decode import Unreadable
-from jaxkd.data.glass import NO_CLASS
 from jaxkd.data.resize import same_field
-from jaxkd.data.sources import find_tiles
-from jaxkd.data.splits import learnt
+from jaxkd.data.sources import find_tiles, groups_in
 from jaxkd.data.store import digest
 from jaxkd.data.tables import write_table
 from jaxkd.data.tiles import Tile
 from jaxkd.errors import Refusal, Unfinished, some
 from jaxkd.evaluation.predictions import verdict_columns, verdict_rows
 from jaxkd.files import write_json
+from jaxkd.overwriting import refuse_users_own, remembered
 from jaxkd.slides.finding import sort_inputs
 from jaxkd.slides.reading import PLAUSIBLE_MPP
 
@@ -54,13 +52,13 @@ def predict(
     if tiles:
         verdicts, _, causes = _read_and_predict(model, tiles, mpp, turns, adapt)
         verdicts = verdicts.adapted([tile.group for tile in tiles]) if adapt else verdicts
-        written.append(_write(out, model, tiles, verdicts, causes, verdicts.blank & (model.glass == NO_CLASS)))
+        written.append(_write(out, model, tiles, verdicts, causes))
         problems += _unreadable(tiles, causes)
     if slides:
         from jaxkd.slides.cohort import map_slides  # a single tile need not wait for these imports
 
         problems += map_slides(model, slides, out, {"mpp": mpp, "stride": stride, "turns": turns, "adapt": adapt})
-        written.append(out / "areas.csv")
+        written.append(remembered(out / "areas.csv"))
     if problems:
         raise Unfinished(problems)
     return written
@@ -97,12 +95,12 @@ def evaluate(
     if len(tiles) < len(found):
         notes.append(f"{len(found) - len(tiles)} tile(s) have no label, and are left out.")
     verdicts, digests, causes = _read_and_predict(model, tiles, mpp, turns, adapt)
-    seen = learnt(model.learnt_from | model.learnt_groups, digests, tiles)
+    seen = model.has_learnt(digests, tiles)
     if seen.any():
         outcome = "They are scored too, which flatters it" if include_seen else "They are left out"
         notes.append(f"The model learnt from {seen.sum()} of these tiles, or from slides of the same names. {outcome}.")
     kept = np.flatnonzero(include_seen | ~seen)
-    scored = [row for row in kept if not causes[row]]
+    scored = [row for row in kept.tolist() if not causes[row]]
     problems = _unreadable(tiles, causes)
     if not scored:
         mend = "The model learnt from all of these tiles, or their slides. Give others, or add --include-seen."
@@ -111,8 +109,8 @@ def evaluate(
         notes.append(f"{len(problems)} tile(s) cannot be read, and are left out.")
     if unknown := sorted({tiles[row].label for row in scored} - set(model.classes)):
         notes.append(f"The model has no class {some(unknown, 20)}, so those tiles all count as mistakes.")
-    if model.learnt_groups and not seen[scored].any() and (groups := {tiles[row].group for row in scored} - {""}):
-        notes.append(f"The scored tiles come from {len(groups)} group(s) that gave no training tile.")
+    if not seen[scored].any():
+        notes.append(_note_on_slides(model, tiles, scored))
     for note in notes:
         log.warning(note)
     scores = [tiles[row] for row in scored], model.classes, verdicts.probabilities[scored]
@@ -121,7 +119,8 @@ def evaluate(
     if adapt:
         shared_out = verdicts.adapted([tile.group for tile in tiles]).probabilities[scored]
         results["adapted"] = metrics.score(*scores[:2], shared_out)
-    _write(out, model, [tiles[row] for row in kept], verdicts.at(kept), [causes[row] for row in kept], kept < 0)
+    as_scored = verdicts._replace(blank=np.zeros(len(tiles), bool)).at(kept)  # each has a label, so none is `glass`
+    _write(out, model, [tiles[row] for row in kept], as_scored, [causes[row] for row in kept])
     write_report(out / "report.html", results, *scores)
     write_json(out / "results.json", results)
     if problems:
@@ -139,8 +138,7 @@ def _begin(
     if (out / "run.json").exists():
         raise Refusal(f"{out} is a training run's workdir, whose results would be overwritten. Choose another --out.")
     for table in (out / "predictions.csv", out / "areas.csv"):
-        if table.exists() and not _is_ours(table):
-            raise Refusal(f"{table} exists and is not a table of jaxkd's. Choose another --out.")
+        refuse_users_own(table)
     runtime.tune_process()
     model = model if isinstance(model, Classifier) else load(model)
     if adapt and not model.known:
@@ -149,9 +147,12 @@ def _begin(
     return dataclasses.replace(model, mpp=model_mpp) if model_mpp else model, out
 
 
-def _is_ours(table: Path) -> bool:
-    with table.open("rb") as file:
-        return bool(re.search(rb"unfamiliar.*problem", file.readline()))
+def _note_on_slides(model: Classifier, tiles: Sequence[Tile], scored: Sequence[int]) -> str:
+    """Names can be compared only if they were found as the training slides' were."""
+    found = groups_in(tiles, model.group_by) if model.group_by else [tile.group for tile in tiles]
+    if model.learnt_groups and "" not in (groups := {found[row] for row in scored}):
+        return f"The scored tiles come from {len(groups)} group(s) whose names no training tile had."
+    return "It is not known whether these tiles share slides with the training tiles."
 
 
 def _read_and_predict(
@@ -188,11 +189,9 @@ def _unreadable(tiles: Sequence[Tile], causes: Sequence[str]) -> list[str]:
     return problems
 
 
-def _write(
-    out: Path, model: Classifier, tiles: Sequence[Tile], verdicts: Verdicts, causes: list[str], glass: np.ndarray
-) -> Path:
-    """Tiles of `glass` are called that, and none of the model's classes."""
-    cells = zip(tiles, glass, verdict_rows(model.classes, verdicts, causes), strict=True)
-    rows = ([tile.path, tile.label, "glass" if blank else row[0], *row[1:]] for tile, blank, row in cells)
+def _write(out: Path, model: Classifier, tiles: Sequence[Tile], verdicts: Verdicts, causes: list[str]) -> Path:
+    rows = (
+        [tile.path, tile.label, *row] for tile, row in zip(tiles, verdict_rows(model, verdicts, causes), strict=True)
+    )
     write_table(out / "predictions.csv", ["path", "label", *verdict_columns(model.classes)], rows)
-    return out / "predictions.csv"
+    return remembered(out / "predictions.csv")

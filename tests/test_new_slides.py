@@ -43,7 +43,7 @@ def test_each_slide_is_scored_by_a_run_that_never_saw_it(tiles, tmp_path):
     assert jaxkd.train(config, tmp_path / "run")["per_group"] == results["per_group"]
 
     support.save(tmp_path / "new" / "fat" / "slide1.png", support.image(77, support.COLOURS["fat"]))
-    given = tmp_path / "run", tmp_path / "new", tmp_path / "scored", r"slide\d"
+    given = tmp_path / "run", tmp_path / "new", tmp_path / "scored"  # the model knows how to find a slide's name
     with pytest.raises(jaxkd.Refusal, match="or their slides"):
         jaxkd.evaluate(*given)
     scored = jaxkd.evaluate(*given, include_seen=True, adapt=True)
@@ -68,14 +68,33 @@ def test_glass_under_another_lamp_is_never_tissue_and_strange_tiles_are_flagged(
         "0",
         "stroma",
     )
+    images = [row["path"] for row in (blank, strange, usual)]
+    assert model.classify(images)[::2] == ["glass", "stroma"] and model.judge(images).unfamiliar[1:].tolist() == [1, 0]
     with_class = dataclasses.replace(model, glass=2)
     assert with_class.predict([glass(0), usual["path"]]).argmax(1).tolist() == [2, 1]
     jaxkd.export(with_class, tmp_path / "model.onnx")  # which checks a blank tile
 
 
+def test_shared_glass_does_not_make_a_new_slide_a_known_one(tiles, tmp_path):
+    white = np.full((24, 24, 3), 255, np.uint8)
+    support.save(tiles / "fat" / "slide0_white.png", white)
+    jaxkd.train(support.config(tiles, data__group_by=r"slide\d", data__test_share=0, train__steps=1), tmp_path / "run")
+    support.save(tmp_path / "new" / "fat" / "slide7_white.png", white)
+    support.save(tmp_path / "new" / "fat" / "slide7_a.png", support.image(77))
+    given = tmp_path / "run", tmp_path / "new", tmp_path / "scored"
+    results = jaxkd.evaluate(*given, group_by=r"slide(\d)")
+    assert results["tiles"]["test"] == 1 and "1 group(s) whose names no training tile had" in results["notes"][-1]
+    support.save(tmp_path / "new" / "fat" / "unnamed.png", support.image(78))
+    assert "not known whether" in jaxkd.evaluate(*given)["notes"][-1]
+
+
 def test_the_class_of_glass_is_found_from_the_labels():
-    assert glass_class([0, 0.02, 0.95]) == 2 and glass_class([0, 0.02]) == NO_CLASS
-    assert glass_class([0, 0.9, 0.9]) is None and glass_class([0, 0.3]) is None and glass_class([0.5, 0]) == 0
+    def found(*counts, of=20):
+        return glass_class([np.arange(of) < count for count in counts])
+
+    assert found(0, 1, 19) == 2 and found(10, 0) == 0 and found(1, 3, of=3) == 1
+    assert found(0, 1) == found(0, 6) == found(0, 1, of=1) == NO_CLASS  # some fat is blank, and glass is still not fat
+    assert found(0, 18, 18) is None
 
 
 @given(st.integers(120, 255), st.integers(-12, 12), st.integers(0, 20))

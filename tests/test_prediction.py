@@ -39,6 +39,15 @@ def test_an_unreadable_tile_is_marked_and_named_and_the_rest_are_done(finished, 
     assert [row["predicted"] for row in rows[2:]] == [row["label"] for row in rows[2:]] and len(rows) == 26
 
 
+def test_a_table_is_replaced_unless_it_was_edited(finished, tmp_path):
+    for _ in range(2):
+        (table,) = jaxkd.predict(finished[1], finished[0], tmp_path)
+    table.write_text(edited := table.read_text().replace(",fat,", ",stroma,", 1))
+    with pytest.raises(jaxkd.Refusal, match="has been edited"):
+        jaxkd.predict(finished[1], finished[0], tmp_path)
+    assert table.read_text() == edited
+
+
 def test_turns_are_the_mean_of_the_eight_poses(finished):
     model, tile = jaxkd.load(finished[1]), support.image(0, (190, 130, 180))
     tile[:12, :5] = 30

@@ -4,9 +4,12 @@ from scipy import stats
 
 import jaxkd
 from jaxkd import cli, experiment
+from jaxkd.data.tables import write_table
 from jaxkd.evaluation.metrics import mean_interval
+from jaxkd.files import write_json
 from jaxkd.sweeping.cells import cells_of
-from jaxkd.sweeping.published import PUBLISHED
+from jaxkd.sweeping.published import PUBLISHED, beside
+from jaxkd.sweeping.summary import summarise
 from jaxkd.training import step
 from jaxkd.training.phases import plan
 from tests import support
@@ -43,9 +46,6 @@ def test_a_sweep_resumes_shows_failures_pairs_its_cells_and_compiles_once_a_meth
 
     scores = [[100 * right(f"{method}-50-{seed}") for seed in (1, 2)] for method in ("finetune", "sampling")]
     assert [row["accuracy"] for row in rows[:2]] == pytest.approx(np.mean(scores, 1), abs=0.01)
-    assert float(read_csv(tmp_path / "differences.csv")[0]["difference"]) == pytest.approx(
-        np.diff(scores, axis=0).mean(), abs=0.01
-    )
     assert (
         len({(tmp_path / "cells" / f"{each}-50-2" / "split.csv").read_text() for each in ("finetune", "sampling")}) == 1
     )
@@ -80,6 +80,42 @@ def test_lists_are_filled_in_and_mistakes_are_refused_before_any_run(tmp_path, r
     assert "{percent}" in refused(*command, "--config.data.train_list=a.txt")
     assert cli.main([*command, "--part=0/1", "--config.sweep.fractions=0.1"]) == 0
     assert "| kdctcnet | not run |\n| kdctcnet, published | 91.58 |" in (tmp_path / "table.md").read_text()
+
+
+def test_a_sweep_needs_test_tiles_and_gives_the_pool_to_methods_that_can_use_it(tmp_path):
+    mixed = {"model.name": "resnet18", "sweep.methods": "finetune,texture", "data.unlabelled": "pool"}
+    with pytest.raises(jaxkd.Refusal, match="same test tiles"):
+        cells_of(jaxkd.load_config("fewshot", mixed), tmp_path)
+    cells = cells_of(jaxkd.load_config("fewshot", mixed | {"data.test_share": 0.3}), tmp_path)
+    assert [cell.config.data.unlabelled for cell in cells] == ["", "pool"]
+
+
+def test_published_figures_stand_only_beside_the_papers_data_and_protocol():
+    photos, config = ["Benign", "InSitu", "Invasive", "Normal"], jaxkd.load_config("bach")
+    assert beside(config, [photos]) == PUBLISHED["bach"] and not beside(config, [["a", "b", "c", "u"]])
+    assert not beside(jaxkd.load_config("bach", {"data.folds": 5}), [photos])
+
+
+def test_differences_are_paired_tile_by_tile_and_seed_by_seed(tmp_path):
+    config = jaxkd.load_config("demo", {"sweep.methods": "finetune,kdctcnet", "sweep.seeds": (1, 2, 3)})
+    random, right = np.random.default_rng(0), {}
+    for cell in cells_of(config, tmp_path):
+        own = right[cell.method, cell.seed] = random.random(40) < (0.6 if cell.method == "finetune" else 0.8)
+        order = random.permutation(40).tolist()
+        write_table(cell.folder / "split.csv", ["path", "group", "pixels"], ([row, "", row] for row in order))
+        rows = ([row, "a", "a" if own[row] else "b"] for row in order)
+        write_table(cell.folder / "predictions.csv", ["path", "label", "predicted"], rows)
+        confusion = {"classes": ["a", "b"], "counts": [[int(own.sum()), int((~own).sum())], [0, 0]]}
+        told = {"accuracy": own.mean(), "classes": ["a", "b"], "tiles": {"train": 8}, "notes": ["<shared slides>"]}
+        write_json(cell.folder / "results.json", told | {"confusion": confusion})
+    summarise(config, cells_of(config, tmp_path), tmp_path)
+    (row,) = read_csv(tmp_path / "differences.csv")
+    gains = 100 * np.array([right["kdctcnet", seed] * 1.0 - right["finetune", seed] for seed in (1, 2, 3)])
+    ends = [end for axis in (0, 1) for end in stats.ttest_1samp(gains.mean(axis), 0).confidence_interval()]
+    found = [float(row[key]) for key in ("difference", "low", "high", "seeds_low", "seeds_high")]
+    assert found == pytest.approx([gains.mean(), *ends], abs=0.01)
+    page = (tmp_path / "sweep.html").read_text()
+    assert page.count("&lt;shared slides&gt;") == 1 and "Every seed is scored on the same tiles" in page
 
 
 def test_the_interval_of_a_mean_is_students_and_copies_do_not_narrow_it():

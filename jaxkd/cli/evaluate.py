@@ -30,8 +30,8 @@ def run(options: argparse.Namespace) -> None:
     from jaxkd.prediction import evaluate
 
     check("--group-by", options.group_by, "data.group_by")
-    settings = options.group_by, options.mpp, options.turns, options.include_seen, options.adapt
-    results = evaluate(options.model, options.data, options.out, *settings)
+    given = {name: getattr(options, name) for name in ("group_by", "mpp", "turns", "include_seen", "adapt")}
+    results = evaluate(options.model, options.data, options.out, **given)
     print(f"Accuracy on {results['tiles']['test']} tiles: {headline(results)}")
     if options.adapt:
         print(f"Adapted to each slide: {headline(results['adapted'])}")

@@ -29,6 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     from jaxkd.prediction import predict
 
-    settings = options.mpp, options.kind, options.stride, options.turns, options.model_mpp, options.adapt
-    for table in predict(options.model, options.inputs, options.out, *settings):
+    given = {name: getattr(options, name) for name in ("mpp", "kind", "stride", "turns", "model_mpp", "adapt")}
+    for table in predict(options.model, options.inputs, options.out, **given):
         print(f"Wrote {table}")

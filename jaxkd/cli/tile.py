@@ -27,5 +27,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     from jaxkd.slides.cutting import tile
 
-    settings = options.size, options.target_mpp, options.annotations, options.mpp, options.stride, options.most
-    print(f"Wrote {len(tile(options.slides, options.out, *settings))} tiles in {options.out}")
+    given = {name: getattr(options, name) for name in ("size", "target_mpp", "annotations", "mpp", "stride", "most")}
+    print(f"Wrote {len(tile(options.slides, options.out, **given))} tiles in {options.out}")

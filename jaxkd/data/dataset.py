@@ -3,22 +3,20 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxkd.data import splits
-from jaxkd.data.folds import draw_folds
 from jaxkd.data.pool import clear_pool, find_pool
 from jaxkd.data.resize import SAME_SCALE, Size, scaled
+from jaxkd.data.sides import draw_sides, given_sides, hold_out_fold, refuse_copies_across
 from jaxkd.data.sources import find_tiles, public_tiles, with_groups
 from jaxkd.data.store import Store, usual_size
 from jaxkd.data.tiles import Tile
 from jaxkd.errors import Refusal, some
 
 MOST_CLASSES = 1000
-EACH_GROUP = -1  # as `data.folds`
 SCORED = ("validation", "test")
 USED = ("train", "unlabelled", *SCORED)
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
@@ -67,9 +65,12 @@ class Dataset:
 
 
 def load_dataset(
-    config: ConfigDict, longest_side: int, seen: frozenset[str] = frozenset(), pool_size: int = 0
+    config: ConfigDict,
+    longest_side: int,
+    has_learnt: Callable[[np.ndarray, list[Tile]], np.ndarray] | None = None,
+    pool_size: int = 0,
 ) -> Dataset:
-    """Tiles with a side above `longest_side` are reduced to it, once. Those `seen` by a teacher are not scored.
+    """Tiles with a side above `longest_side` are reduced to it, once. Those that a teacher `has_learnt` are not scored.
 
     `pool_size` is the number of unlabelled tiles that the run could use.
     """
@@ -87,7 +88,7 @@ def load_dataset(
     blank = [tile for tile in found if not tile.label]
     if blank and not pool_size:
         notes.append(f"{len(blank)} tile(s) of {data.path} have no label, and are left out.")
-    tiles, sides = _given_sides(labelled_tiles(found, data.path, data.group_by), data, split_seed, notes)
+    tiles, sides = given_sides(labelled_tiles(found, data.path, data.group_by), data, split_seed, notes)
     if data.test_path:
         tests = labelled_tiles(find_tiles(data.test_path), data.test_path, data.group_by)
         tiles, sides = tiles + tests, np.append(sides, ["test"] * len(tests))
@@ -101,12 +102,11 @@ def load_dataset(
     if scales and scales[-1] > (1 + SAME_SCALE) * scales[0]:
         raise Refusal(f"The tiles are at {some(scales)} µm/px. Cut them all with one --target-mpp.")
     store = Store(tiles, scaled(tile_size, min(longest_side, max(tile_size))), data.resident_gb * 1e9)
-    _refuse_copies_across(store, sides)
-    folds, fold_kind = _hold_out_fold(store, sides, data, split_seed)
-    _draw_sides(store, sides, data, split_seed, config.seed)
+    refuse_copies_across(store, sides)
+    folds, fold_kind = hold_out_fold(store, sides, data, split_seed)
+    draw_sides(store, sides, data, split_seed, config.seed)
     clear_pool(store, sides, notes)
-    taught = splits.learnt(seen, store.digests, tiles)
-    if spoilt := np.flatnonzero(taught & np.isin(sides, SCORED)).tolist():
+    if has_learnt and (spoilt := np.flatnonzero(has_learnt(store.digests, tiles) & np.isin(sides, SCORED)).tolist()):
         cause = f"The saved teacher learnt from {len(spoilt)} of this run's held-out tiles, or their slides"
         if data.test_list or data.test_path:
             raise Refusal(f"{cause}: {some((tiles[row].name for row in spoilt), 3)}. Test on other tiles.")
@@ -127,6 +127,10 @@ def labelled_tiles(found: list[Tile], source: str, group_by: str) -> list[Tile]:
     tiles = [tile for tile in found if tile.label]
     if not tiles:
         raise Refusal(f"{source} gives no labels. Put the tiles in a folder for each class, or fill a label column.")
+    spellings: dict[str, str] = {}
+    for label in dict.fromkeys(tile.label for tile in tiles):
+        if (first := spellings.setdefault(label.casefold(), label)) != label:
+            raise Refusal(f"{source} has both {first!r} and {label!r}. Spell each class one way.")
     if group_by:
         return with_groups(tiles, group_by)
     if any(tile.group for tile in tiles) and (blank := [tile.name for tile in tiles if not tile.group]):
@@ -141,98 +145,6 @@ def _check_classes(classes: set[str], source: str) -> None:
         raise Refusal(f"{source} holds {some(sorted(classes))}, not classes. Set data.path and data.test_path to them.")
     if len(classes) > MOST_CLASSES:
         raise Refusal(f"{source} has {len(classes)} classes, past the limit of {MOST_CLASSES}. Check the labels.")
-
-
-def _given_sides(tiles: list[Tile], data: ConfigDict, seed: int, notes: list[str]) -> tuple[list[Tile], np.ndarray]:
-    """The tiles that the run needs, each with the side that a list gives it; the others are `train` so far."""
-    sides = np.full(len(tiles), "train", "U10")
-    train, test = splits.listed(tiles, data.train_list), splits.listed(tiles, data.test_list)
-    if len(both := np.intersect1d(train, test)):
-        names = some(tiles[row].name for row in both)
-        raise Refusal(f"data.train_list and data.test_list both name {names}. Remove each from one list.")
-    if data.train_list:
-        rest_is_test = data.test_share and not data.test_list and not data.test_path
-        sides[:] = "test" if rest_is_test else "unused"
-        sides[train] = "train"
-    sides[test] = "test"
-    if bool(data.train_list) != bool(data.test_list):  # the other side is ours to fill, and must not leak
-        given = np.union1d(train, test)
-        groups = np.array([tile.group for tile in tiles])
-        if len(kin := np.setdiff1d(np.flatnonzero(np.isin(groups, groups[given]) & (groups != "")), given)):
-            sides[kin] = "unused"
-            notes.append(f"{len(kin)} tile(s) share a group with the listed ones, and are left out.")
-    if data.per_class and not data.train_list:
-        rows, labels = np.flatnonzero(sides == "train"), np.array([tile.label for tile in tiles])
-        kept = splits.subsample(rows, labels, np.random.default_rng([seed, 0]), most=data.per_class)
-        sides[np.setdiff1d(rows, kept)] = "unused"
-        if len(kept) < len(rows):
-            notes.append(f"data.per_class={data.per_class} leaves out {len(rows) - len(kept)} tile(s).")
-    needed = np.flatnonzero(sides != "unused")
-    return [tiles[row] for row in needed], sides[needed]
-
-
-def _refuse_copies_across(store: Store, sides: np.ndarray) -> None:
-    trained = {store.digests[row]: store.tiles[row].name for row in np.flatnonzero(sides == "train").tolist()}
-    copies = [row for row in np.flatnonzero(sides == "test").tolist() if store.digests[row] in trained]
-    if copies:
-        pairs = some((f"{trained[store.digests[row]]} = {store.tiles[row].name}" for row in copies), 20)
-        raise Refusal(f"The same pixels are on both the training and the test side: {pairs}. Remove one of each.")
-
-
-def _hold_out_fold(store: Store, sides: np.ndarray, data: ConfigDict, seed: int) -> tuple[int, str]:
-    """Makes `data.fold` the test side, if it is set. Gives the number of folds, and words for how they were made."""
-    if not data.folds and data.fold is None:
-        return 0, ""
-    rows = np.flatnonzero(sides == "train")
-    tiles = [store.tiles[row] for row in rows.tolist()]
-    groups = len({tile.group for tile in tiles})
-    if data.folds == EACH_GROUP and groups < 2:
-        raise Refusal("data.folds=-1 leaves out each slide in turn, and needs two or more. Set data.group_by.")
-    fold_of, kind = draw_folds(
-        tiles, store.digests[rows], groups if data.folds == EACH_GROUP else data.folds or 1, seed
-    )
-    names, fold_of = np.unique(fold_of, return_inverse=True)
-    if len(names) < 2 or (data.fold or 0) >= len(names):
-        raise Refusal(f"There are {len(names)} fold(s). Set data.folds to 2 or more, and data.fold below that.")
-    labels = np.array([tile.label for tile in tiles])
-    if bare := [fold for fold in range(len(names)) if len(set(labels[fold_of != fold])) < 2]:
-        held_groups = some(sorted({tile.group for tile, fold in zip(tiles, fold_of, strict=True) if fold == bare[0]}))
-        raise Refusal(
-            f"Without {held_groups or 'one fold'} only one class is left to learn. Label more, or lower data.folds."
-        )
-    held = rows[fold_of == data.fold]
-    sides[rows[np.isin(store.digests[rows], store.digests[held])]] = "unused"  # copies of them, on other slides
-    sides[held] = "test"
-    return len(names), kind
-
-
-def _draw_sides(store: Store, sides: np.ndarray, data: ConfigDict, split_seed: int, seed: int) -> None:
-    labels = np.array([tile.label for tile in store.tiles])
-    groups = np.array([tile.group for tile in store.tiles])
-    learnable = [store.tiles[row] for row in np.flatnonzero(sides == "train").tolist()]
-    if len({tile.group for tile in learnable}) == 1 and all(tile.group and tile.place for tile in learnable):
-        groups = np.full(len(sides), "", "U2")  # of one slide, the most that can be held out is a part
-        groups[sides == "train"] = splits.spatial_blocks(learnable)
-
-    def hold_out(side: str, share: float, random: np.random.Generator) -> None:
-        rows = np.flatnonzero(sides == "train")
-        if groups[rows[0]]:
-            held = splits.hold_out_groups(rows, labels, groups, share, random)
-        else:
-            held = splits.hold_out_tiles(rows, labels, store.digests, share, random)
-        # Two slides can share an image, such as blank glass, and then it must not be scored.
-        copied = np.isin(store.digests[held], store.digests[np.setdiff1d(rows, held)])
-        sides[held] = np.where(copied, "unused", side)
-
-    if data.test_share and not (data.folds or data.train_list or data.test_list or data.test_path):
-        hold_out("test", data.test_share, np.random.default_rng([split_seed, 1]))
-    if data.validation_share:
-        hold_out("validation", data.validation_share, np.random.default_rng([split_seed, 2]))
-    if not data.train_list:
-        rows = np.flatnonzero(sides == "train")
-        kept = splits.subsample(rows, labels, np.random.default_rng([seed, 3]), data.fraction)
-        kept = np.random.default_rng([seed, 7]).permutation(kept)[: data.train_count]
-        sides[np.setdiff1d(rows, kept)] = "unused"
 
 
 def _notes(dataset: Dataset) -> Iterator[str]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxkd.data.splits import spatial_blocks
 from jaxkd.data.tiles import Tile
+from jaxkd.errors import some
 
 
 def draw_folds(tiles: Sequence[Tile], digests: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, str]:
@@ -16,6 +17,15 @@ def draw_folds(tiles: Sequence[Tile], digests: np.ndarray, count: int, seed: int
     if all(tile.place for tile in tiles):
         return _deal(spatial_blocks(tiles), labels, count, seed), "within-slide, by spatial blocks"
     return _deal(digests, labels, count, seed), "within-slide, by random tiles" if groups[0] else "by random tiles"
+
+
+def lacking_note(unlearnt: Sequence[Tile]) -> str:
+    """For one fold's held-out tiles of the classes that the other folds lack."""
+    held, classes = (some(sorted({getattr(tile, key) for tile in unlearnt} - {""})) for key in ("group", "label"))
+    return (
+        f"Without {held or 'one fold'} there is no {classes} to learn from, so those tiles count as mistakes. "
+        "Label each class in more places."
+    )
 
 
 def _deal(units: np.ndarray, labels: np.ndarray, count: int, seed: int) -> np.ndarray:

@@ -37,10 +37,14 @@ def overrule(xp: Any, probabilities: Any, blank: Any, glass: int | None) -> Any:
     return xp.where(blank[:, None], certain + (1 - _CERTAINTY) * probabilities, probabilities)
 
 
-def glass_class(blank_shares: Sequence[float]) -> int | None:
-    """The one class whose tiles are blank, or `NO_CLASS`. None where the labels disagree with the rule."""
-    *_, second, most = sorted(blank_shares)
-    # One of three fat tiles may be blank, and nearly half of a glass class may be specks and edges.
+def glass_class(blank: Sequence[np.ndarray]) -> int | None:
+    """From each class's tiles, as bools: the one class of blank tiles, or `NO_CLASS`.
+
+    None where several classes are mostly blank, so that the test does not suit these tiles.
+    """
+    shares = [each.mean() if each.sum() > 1 else 0 for each in blank]  # a lone one may be the inside of a fat cell
+    *_, second, most = sorted(shares)
+    # Nearly half of a glass class may be specks and edges.
     if (most >= 0.6 and second <= 0.34) or (most >= 0.4 and second <= 0.1):
-        return int(np.argmax(blank_shares))
-    return NO_CLASS if most <= 0.1 else None
+        return int(np.argmax(shares))
+    return None if second > 0.5 else NO_CLASS

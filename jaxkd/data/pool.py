@@ -1,6 +1,7 @@
 """Unlabelled tiles, kept clear of the labelled ones and of everything that is held out."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -8,7 +9,7 @@ from ml_collections import ConfigDict
 from jaxkd.data.sources import find_tiles, with_groups
 from jaxkd.data.splits import sample
 from jaxkd.data.store import Store
-from jaxkd.data.tiles import Tile
+from jaxkd.data.tiles import Tile, slide_names
 
 
 def find_pool(blank: list[Tile], config: ConfigDict, most: int) -> list[Tile]:
@@ -25,8 +26,10 @@ def clear_pool(store: Store, sides: np.ndarray, notes: list[str]) -> None:
     first = np.zeros(len(sides), bool)
     first[np.flatnonzero(pool)[np.unique(store.digests[pool], return_index=True)[1]]] = True
     held, trained = np.isin(sides, ("validation", "test")), sides == "train"
-    held_groups = np.setdiff1d(groups[held], ["", *groups[trained]])
-    leaking = pool & (np.isin(store.digests, store.digests[held]) | np.isin(groups, held_groups))
+    names = list(map(slide_names, store.tiles))
+    held_names, trained_names = (set[str]().union(*itertools.compress(names, side)) for side in (held, trained))
+    only_held = held_names - trained_names
+    leaking = pool & (np.isin(store.digests, store.digests[held]) | [not only_held.isdisjoint(own) for own in names])
     sides[leaking | pool & (~first | np.isin(store.digests, store.digests[trained]))] = "unused"
     if leaking.any():
         notes.append(f"{leaking.sum()} unlabelled tile(s) are held-out tiles or from their slides, and are left out.")

@@ -7,7 +7,7 @@ import glob
 import os
 import re
 import zipfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -59,12 +59,16 @@ def public_tiles(name: str) -> list[Tile]:
     return public.tiles(name)
 
 
+def groups_in(tiles: Sequence[Tile], pattern: str) -> list[str]:
+    """What `pattern` finds in each tile's name, if anything: its brackets' contents, or the whole match."""
+    found = (re.search(pattern, name) for name in _below_common_folder([tile.name for tile in tiles]))
+    return [("-".join(filter(None, match.groups())) or match[0]) if match else "" for match in found]
+
+
 def with_groups(tiles: list[Tile], pattern: str) -> list[Tile]:
-    """Each tile's group is what `pattern` finds in its name: its brackets' contents, or the whole match."""
-    found = [re.search(pattern, name) for name in _below_common_folder([tile.name for tile in tiles])]
-    if missed := [tile.name for tile, match in zip(tiles, found, strict=True) if not match or not match[0]]:
+    groups = groups_in(tiles, pattern)
+    if missed := [tile.name for tile, group in zip(tiles, groups, strict=True) if not group]:
         raise Refusal(f"data.group_by={pattern!r} finds nothing in {some(missed, 3)}. Mend the pattern.")
-    groups = ["-".join(filter(None, match.groups())) or match[0] for match in found if match]
     return [dataclasses.replace(tile, group=group) for tile, group in zip(tiles, groups, strict=True)]
 
 
@@ -160,15 +164,16 @@ def _table_tiles(path: Path) -> list[Tile]:
     for line, row in read_table(path):
         if not row["path"]:
             raise Refusal(f"{path}, line {line}, has no path. Fill it in, or remove the row.")
-        label, group = (" ".join(row.get(column, "").split()) for column in ("label", "group"))
         x, y, tile = row.get("x", ""), row.get("y", ""), resolve(row["path"])
         place = (int(x), int(y)) if x.isdecimal() and y.isdecimal() else tile.place
-        tiles.append(dataclasses.replace(tile, label=canonical(label), group=group or tile.group, place=place))
-    spellings: dict[str, str] = {}
-    for label in dict.fromkeys(tile.label for tile in tiles):
-        if spellings.setdefault(label.casefold(), label) != label:
-            raise Refusal(f"{path} has both {spellings[label.casefold()]!r} and {label!r}. Spell each class one way.")
+        group = _cell(row, "group", "patient", "patient_id") or tile.group or _cell(row, "slide", "slide_id")
+        tiles.append(dataclasses.replace(tile, label=canonical(_cell(row, "label")), group=group, place=place))
     return tiles
+
+
+def _cell(row: dict[str, str], *columns: str) -> str:
+    """Of the first of `columns` that the table has."""
+    return next((" ".join(row[column].split()) for column in columns if column in row), "")
 
 
 def listed_names(path: Path) -> list[str]:

@@ -1,13 +1,15 @@
 """Which tiles train, validate and test. Tiles go by their row numbers."""
 
 import collections
+import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from jaxkd.data.sources import listed_names
+from jaxkd.data.glass import is_blank
+from jaxkd.data.sources import groups_in, listed_names
 from jaxkd.data.tiles import Tile, canonical, group_digest, slide_names
 from jaxkd.errors import Refusal, some
 
@@ -76,12 +78,24 @@ def hold_out_groups(
     return rows[np.isin(group_of, chosen)]
 
 
-def learnt(seen: frozenset[str], digests: Sequence[str] | np.ndarray, tiles: Sequence[Tile]) -> np.ndarray:
-    """A bool for each tile: a model has `seen` it, or its slide. Those are digests of pixels and of slides' names."""
-    found = np.isin(digests, list(seen))
-    found |= [any(group_digest(name) in seen for name in slide_names(tile)) for tile in tiles]
-    groups = np.array([tile.group for tile in tiles])
-    return found | np.isin(groups, groups[found]) & (groups != "")
+def learnt(
+    seen: frozenset[str], digests: Sequence[str] | np.ndarray, tiles: Sequence[Tile], group_by: str = ""
+) -> np.ndarray:
+    """A bool for each tile: a model has `seen` it, or its slide. Those are digests of pixels and of slides' names.
+
+    `group_by` is the pattern that the model found its slides' names with.
+    """
+    same = np.isin(digests, list(seen))
+    named = zip(tiles, groups_in(tiles, group_by), strict=True)
+    found = np.array(
+        [any(group_digest(name) in seen for name in {*slide_names(tile), own} - {""}) for tile, own in named]
+    )
+    groups = {tile.group for tile in itertools.compress(tiles, found)}
+    for tile in itertools.compress(tiles, same):
+        # Blank glass can be the same to the last pixel on two slides, so it says nothing of the rest.
+        if tile.group and tile.group not in groups and not is_blank(np, tile.pixels()[None])[0]:
+            groups.add(tile.group)
+    return same | found | np.isin([tile.group for tile in tiles], list(groups - {""}))
 
 
 def spatial_blocks(tiles: Sequence[Tile]) -> np.ndarray:

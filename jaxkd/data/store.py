@@ -71,7 +71,10 @@ class Store:
             return pixels.shape[:2], digest(pixels)
 
         digests, broken = [], []
-        scans = tqdm(ahead(scan, range(len(tiles))), "Reading tiles", len(tiles), leave=False, disable=None)
+        # Several to a task, since handing over a small tile takes a fifth as long as decoding it.
+        parts = in_batches(np.arange(len(tiles)), min(16, 1 + len(tiles) // (16 * WORKERS)))
+        found = itertools.chain.from_iterable(ahead(lambda rows: list(map(scan, rows)), parts))
+        scans = tqdm(found, "Reading tiles", len(tiles), leave=False, disable=None)
         for tile, scanned in zip(tiles, scans, strict=True):
             if isinstance(scanned, Unreadable):
                 broken.append(f"{tile.path} ({scanned})")

@@ -9,7 +9,7 @@ from scipy import special
 
 from jaxkd.classifier import Classifier
 from jaxkd.data.dataset import Dataset
-from jaxkd.data.folds import draw_folds
+from jaxkd.data.folds import draw_folds, lacking_note
 from jaxkd.fewshot import features as described
 from jaxkd.fewshot.head import Head, slide_effects, solve
 
@@ -21,6 +21,7 @@ class Solved(NamedTuple):
     model: Classifier
     held_out: np.ndarray  # each training tile's probabilities from the fold that lacked it
     folds: str  # how those were made
+    notes: list[str]  # on classes that a fold lacked
 
 
 def solve_teacher(config: ConfigDict, model: Classifier, dataset: Dataset) -> Solved:
@@ -42,6 +43,7 @@ def solve_teacher(config: ConfigDict, model: Classifier, dataset: Dataset) -> So
 
     fold_of, kind = draw_folds(dataset.tiles("train"), store.digests[rows], config.texture.folds, config.seed)
     scores, learnable = np.zeros((len(rows), len(one_hot)), np.float32), np.zeros(len(rows), bool)
+    notes = []
     for fold in np.unique(fold_of):
         held = np.flatnonzero(fold_of == fold)
         # A held-out tile's copies go with it, and so do the unlabelled tiles of its slide.
@@ -51,6 +53,8 @@ def solve_teacher(config: ConfigDict, model: Classifier, dataset: Dataset) -> So
         if (usable & is_labelled).any():
             scores[held] = head_from(usable).scores(features, held)
             learnable[held] = np.isin(dataset.targets[rows[held]], dataset.targets[sources[usable]])
+        if unlearnt := [store.tiles[row] for row in rows[held[~learnable[held]]]]:
+            notes.append(lacking_note(unlearnt))
 
     sharpness = calibrate(scores[learnable], dataset.targets[rows[learnable]])
     head = head_from(np.ones(len(sources), bool))
@@ -61,7 +65,8 @@ def solve_teacher(config: ConfigDict, model: Classifier, dataset: Dataset) -> So
         variables=model.variables | {"params": params},
         learnt_from=frozenset(store.digests[sources].tolist()),
     )
-    return Solved(solved, described.with_glass(model, store, rows, special.softmax(sharpness * scores, 1)), kind)
+    held_out = described.with_glass(model, store, rows, special.softmax(sharpness * scores, 1))
+    return Solved(solved, held_out, kind, notes)
 
 
 def calibrate(scores: np.ndarray, labels: np.ndarray) -> float:

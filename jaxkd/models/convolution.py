@@ -32,14 +32,15 @@ def _rewriting() -> bool:
     return jax.default_backend() == "cpu" and not _portable.get()
 
 
-def compiler_options() -> dict[str, str]:
+def compiler_options(training: bool = False) -> dict[str, str]:
     """For the outermost `jax.jit` around a network. They change its speed, not its result."""
     if not _rewriting():
         return {}
     return {
         # XLA drops barriers before it fuses, and a gather fused with a reshape is not vectorised.
         "xla_disable_hlo_passes": "cse_barrier_expander",
-        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+        # A step has branches to run side by side. Prediction runs whole batches so, and gains more from the cache.
+        "xla_cpu_scheduler_type": f"CPU_SCHEDULER_TYPE_{'CONCURRENCY' if training else 'MEMORY'}_OPTIMIZED",
     }
 
 

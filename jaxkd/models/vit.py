@@ -29,7 +29,7 @@ class Block(nn.Module):
     epsilon: float
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, class_only: bool) -> Array:
         batch, tokens, width = x.shape
 
         def dense(name: str, features: int, y: Array) -> Array:
@@ -44,6 +44,8 @@ class Block(nn.Module):
 
         mixed = computed_once(dense("attn.qkv", 3 * width, norm("norm1")).reshape(batch, tokens, 3, self.heads, -1))
         query, key, value = (computed_once(mixed[:, :, part].swapaxes(1, 2)) for part in range(3))
+        if class_only:
+            x, query = x[:, :1], query[:, :, :1]
         affinity = (query @ key.mT).astype(jnp.float32) * (width // self.heads) ** -0.5
         heard = computed_once((nn.softmax(affinity).astype(x.dtype) @ value).swapaxes(1, 2))
         x = plus("ls1.gamma", dense("attn.proj", width, heard.reshape(x.shape)))
@@ -74,12 +76,19 @@ class ViT(Network):
     head_name: ClassVar[str] = "head"
 
     @nn.compact
-    def stage(self, index: int, x: Array, train: bool = False) -> Array:
+    def stage(self, index: int, x: Array, train: bool = False, class_only: bool = False) -> Array:
         if index == 0:
             x = self._tokens(x)
         ends = [round(share * self.depth) for share in (0, 1 / 3, 1 / 2, 3 / 4, 1)]
         for number in range(ends[index], ends[index + 1]):
-            x = Block(self.heads, self.hidden, self.swiglu, self.epsilon, name=f"blocks.{number}")(x)
+            block = Block(self.heads, self.hidden, self.swiglu, self.epsilon, name=f"blocks.{number}")
+            x = block(x, class_only and number == self.depth - 1)
+        return x
+
+    def features(self, x: Array, train: bool = False) -> Array:
+        """The head reads the class token alone, so the last block computes no other."""
+        for index in range(self.stages):
+            x = self.stage(index, x, train, class_only=True)
         return x
 
     @nn.nowrap

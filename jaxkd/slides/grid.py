@@ -2,12 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from jaxkd.data.decode import Unreadable
-from jaxkd.data.store import ahead
 from jaxkd.errors import Refusal
 from jaxkd.slides.reading import Box, Slide
 
@@ -68,9 +66,6 @@ class Grid:
         if found.shape[:2] == self.tile_size:
             return found
         return np.pad(found, ((0, height - found.shape[0]), (0, width - found.shape[1]), (0, 0)), mode="symmetric")
-
-    def tiles(self, places: np.ndarray) -> Iterator[np.ndarray | None]:
-        return ahead(lambda place: self.tile(self.tile_box(*place)), places)
 
 
 def in_reading_order(wanted: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """From a slide to its map: a class for each cell of tissue, and the files that show them."""
 
+import itertools
 import logging
 import math
 from collections.abc import Iterator
@@ -10,7 +11,6 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxkd.classifier import Classifier
-from jaxkd.data.glass import NO_CLASS
 from jaxkd.data.tables import write_table
 from jaxkd.evaluation.predictions import verdict_columns, verdict_rows
 from jaxkd.slides import qupath
@@ -30,10 +30,9 @@ def map_slide(model: Classifier, grid: Grid, out: Path, name: str, turns: bool, 
     places, mpp = in_reading_order(mask), grid.slide.mpp
     boxes = tqdm((grid.tile_box(*place) for place in places), name, len(places), leave=False, disable=None)
     verdicts = model.over(grid.tile, boxes, turns, adapt)
-    order = np.lexsort(places.T[::-1])
-    if model.glass == NO_CLASS:  # every class is tissue, so a blank cell may have none of them
-        mask[*places[verdicts.blank].T] = False
-        order = order[~verdicts.blank[order]]
+    order, bare = np.lexsort(places.T[::-1]), model.bare(verdicts)
+    mask[*places[bare].T] = False
+    order = order[~bare[order]]
     places, verdicts = places[order], (verdicts.adapted() if adapt else verdicts).at(order)
     sizes = np.array([math.prod(grid.cells(*place)[2:]) for place in places])
     coverage = float(sizes.sum() / math.prod(grid.slide.bounds[2:]))
@@ -49,12 +48,13 @@ def map_slide(model: Classifier, grid: Grid, out: Path, name: str, turns: bool, 
 
     def outlined() -> Iterator[tuple[Box, str, Colour, dict[str, float]]]:
         colours = palette(len(model.classes))
-        for box, row in (each for each, whole in zip(scored(), readable, strict=True) if whole):
+        for (box, row), strange in itertools.compress(zip(scored(), verdicts.unfamiliar, strict=True), readable):
             measured = {f"prob_{each}": round(p, 4) for each, p in zip(model.classes, row.tolist(), strict=True)}
-            yield box, model.classes[row.argmax()], colours[row.argmax()], measured
+            flag = {"unfamiliar": int(strange)} if model.known else {}
+            yield box, model.classes[row.argmax()], colours[row.argmax()], measured | flag
 
     areas = {each: float(sizes[cells[mask] == place].sum() * mpp**2 / 1e6) for place, each in enumerate(model.classes)}
-    told = verdict_rows(model.classes, verdicts, ["" if whole else _MISSING for whole in readable])
+    told = verdict_rows(model, verdicts, ["" if whole else _MISSING for whole in readable])
     rows = ([*box, *row] for (box, _), row in zip(scored(), told, strict=True))
     write_table(out / f"{name}.csv", [*Box._fields, *verdict_columns(model.classes)], rows)
     qupath.write_tiles(out / f"{name}.geojson", grid.slide.bounds, outlined())

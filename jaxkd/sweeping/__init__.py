@@ -31,8 +31,8 @@ def sweep(config: ConfigSource, workdir: str | Path, part: tuple[int, int] = (1,
     cells, problems = cells_of(config, workdir), []
     _check_earlier_cells(cells, part[0] > 0)
     # By method, so that a machine compiles few of them.
-    by_method = sorted(cells, key=lambda cell: cell.method)
-    own = [cell for cell in cells if by_method.index(cell) * part[1] // len(cells) == part[0] - 1]
+    places = {cell: place for place, cell in enumerate(sorted(cells, key=lambda cell: cell.method))}
+    own = [cell for cell in cells if places[cell] * part[1] // len(cells) == part[0] - 1]
     for number, cell in enumerate(own, 1):
         if not cell.finished:
             log.info("Cell %d of %d: %s.", number, len(own), cell.title)

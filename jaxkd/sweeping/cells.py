@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from jaxkd.config import load_config
 from jaxkd.errors import Refusal, choose
 from jaxkd.methods import METHODS
-from jaxkd.training.phases import plan
+from jaxkd.training.phases import plan, pool_size
 
 MOST_CELLS = 10_000
 _LISTS = ("train_list", "test_list")
@@ -73,6 +73,8 @@ def cells_of(config: ConfigDict, workdir: Path) -> list[Cell]:
         raise Refusal(f"A sweep has from 1 to {MOST_CELLS:,} cells. Change sweep.methods, fractions or seeds.")
     if config.data.train_list and len(fractions) > 1 and "{percent}" not in config.data.train_list:
         raise Refusal("data.train_list is the same for every fraction. Put {percent} in it, or sweep one fraction.")
+    if not any(config.data[key] for key in ("test_share", "test_list", "test_path", "folds")):
+        raise Refusal("A sweep scores its cells on the same test tiles. Set data.test_share, or data.folds.")
     cells = []
     for fraction, seed, method in itertools.product(fractions, seeds, methods):
         choose(dict.fromkeys([*METHODS, "bilateral", *VARIANTS]), method, "method (sweep.methods)")
@@ -84,6 +86,8 @@ def cells_of(config: ConfigDict, workdir: Path) -> list[Cell]:
         if method in METHODS and not METHODS[method].taught:
             changes["teacher.name"] = ""
         own = load_config(config, changes)
+        if own.data.unlabelled and not pool_size(plan(without_pool := load_config(own, {"data.unlabelled": ""}))):
+            own = without_pool
         if own.model.name == "texture" and own.method != "fewshot":
             raise Refusal(f"A texture model cannot learn by {method}. Set model.name to a network, and add texture.")
         plan(own)  # so that a mistake is refused now, and not hours in

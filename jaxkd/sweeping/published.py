@@ -1,5 +1,14 @@
 """The papers' accuracies in percent, by method and by percent of the training half."""
 
+from collections.abc import Sequence
+
+from ml_collections import ConfigDict
+
+_CLASSES = {
+    "kather16": ("tumor", "stroma", "complex", "lympho", "debris", "mucosa", "adipose", "empty"),
+    "kather19": ("adi", "back", "deb", "lym", "muc", "mus", "norm", "str", "tum"),
+    "bach": ("benign", "insitu", "invasive", "normal"),
+}
 _PERCENTS = ("1", "3", "5", "10", "20", "50", "100")
 
 
@@ -22,3 +31,12 @@ PUBLISHED = {
     # Table 2 of the bilateral distillation paper.
     "bach": _rows(teacher_alone=(75,), finetune=(60.71,), kd=(60.71,), reverse_kd=(65.58,), bilateral=(96.3,)),
 }
+
+
+def beside(config: ConfigDict, cells_classes: Sequence[Sequence[str]]) -> dict[str, dict[str, float]]:
+    """The figures to show with a sweep: none, if its tiles are not the paper's or it holds out slides or folds."""
+    name = config.sweep.published
+    found = ({each.lower().lstrip("0123456789_") for each in classes} for classes in cells_classes)
+    if config.data.group_by or config.data.folds or any(each != set(_CLASSES.get(name, ())) for each in found):
+        return {}
+    return PUBLISHED.get(name, {})

@@ -16,7 +16,7 @@ from jaxkd.evaluation import metrics, plots
 from jaxkd.evaluation.report import write_page
 from jaxkd.files import read_json, read_text, write_text
 from jaxkd.sweeping.cells import Cell
-from jaxkd.sweeping.published import PUBLISHED
+from jaxkd.sweeping.published import beside
 
 Row = dict[str, Any]
 Table = list[list[str]]  # with its header
@@ -28,9 +28,7 @@ def summarise(config: ConfigDict, cells: Sequence[Cell], workdir: Path) -> list[
     with filelock.FileLock(workdir / ".lock"):  # other machines write these files too
         failed = {cell: read_text(cell.failure).strip() for cell in cells if cell.failure.exists()}
         results = {cell: read_json(cell.folder / "results.json") for cell in cells if cell.finished}
-        published = PUBLISHED.get(config.sweep.published, {})
-        if not all(_is_the_papers_data(each, config.sweep.published) for each in results.values()):
-            published = {}
+        published = beside(config, [each["classes"] for each in results.values()])
         rows, differences = _rows(cells, results, failed, published), _differences(cells, results)
         table, paired = _table(rows), _paired_table(differences)
         write_table(workdir / "table.csv", list(rows[0]), (list(row.values()) for row in rows))
@@ -44,6 +42,7 @@ def summarise(config: ConfigDict, cells: Sequence[Cell], workdir: Path) -> list[
             table=table,
             paired=paired,
             failed=failed,
+            notes=_notes(results),
             curves=plots.against_labels(rows, workdir / "accuracy.png") if results else None,
             percent=percent,
             confusions=plots.confusions(confusions, workdir / "confusion.png") if results else None,
@@ -51,11 +50,13 @@ def summarise(config: ConfigDict, cells: Sequence[Cell], workdir: Path) -> list[
     return rows
 
 
-def _is_the_papers_data(results: dict[str, Any], name: str) -> bool:
-    """A user's own tiles, under a paper's config, are not set beside the paper's figures."""
-    known = {"kather16": (8, "03_complex"), "kather19": (9, "adi"), "bach": (4, "insitu")}.get(name)
-    classes = [each.lower() for each in results["classes"]]
-    return bool(known and len(classes) == known[0] and any(known[1].endswith(each) for each in classes))
+def _notes(results: dict[Cell, Row]) -> list[str]:
+    """The cells' own, such as whether test and training tiles share slides."""
+    notes = list(dict.fromkeys(note for each in results.values() for note in each["notes"]))
+    tested = {cell.seed: frozenset(_outcomes(cell)) for cell in {cell.seed: cell for cell in results}.values()}
+    if len(tested) > len(set(tested.values())) == 1:
+        notes.append("Every seed is scored on the same tiles, so the deviation is of training alone.")
+    return notes
 
 
 def _rows(

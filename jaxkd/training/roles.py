@@ -39,17 +39,13 @@ def cast(config: ConfigDict, phases: list[Phase]) -> tuple[dict[str, Classifier]
     dataset = load_dataset(
         config,
         detail * max(sides.values()),
-        saved.learnt_from | saved.learnt_groups if saved else frozenset(),
+        saved.has_learnt if saved else None,
         pool_size(phases),
     )
     stain = _teachers_stain(saved, config, dataset) if saved else _fitted_stain(config, dataset)
-    glass = glass_class(
-        [is_blank(np, dataset.store.take(rows[:: 1 + len(rows) // 64])).mean() for rows in dataset.by_class]
-    )
+    glass = glass_class([is_blank(np, dataset.store.take(rows[:: 1 + len(rows) // 64])) for rows in dataset.by_class])
     if glass is None:
-        dataset.notes.append(
-            "Tiles that look like blank glass are not all of one class, so the network alone judges them."
-        )
+        dataset.notes.append("Several classes look like blank glass, so the network alone judges such tiles.")
 
     def fresh(role: str) -> Classifier:
         name = config[role].name

@@ -144,7 +144,7 @@ def compiled_step(
                 out_shardings=whole,
                 static_argnums=0,
                 donate_argnums=1,
-                compiler_options=compiler_options(),
+                compiler_options=compiler_options(training=True),
             )
             program = step.lower(recipe, *arguments).compile()
             if jax.default_backend() == "cpu":

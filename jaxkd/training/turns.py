@@ -70,7 +70,7 @@ def _learn(
         return run_steps(phase, learner, teacher, dataset, workdir)
     solved = solve_teacher(phase.config, learner, dataset)
     hosts.on_first(_write, folder / "train.safetensors", solved.held_out)
-    hosts.on_first(write_json, folder / "folds.json", {"folds": solved.folds})
+    hosts.on_first(write_json, folder / "folds.json", {"folds": solved.folds, "notes": solved.notes})
     return solved.model
 
 

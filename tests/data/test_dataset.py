@@ -1,3 +1,4 @@
+import functools
 import shutil
 import tracemalloc
 
@@ -7,6 +8,7 @@ import pytest
 from jaxkd import Refusal
 from jaxkd.data.dataset import load_dataset
 from jaxkd.data.sources import find_tiles
+from jaxkd.data.splits import learnt
 from jaxkd.data.store import WORKERS, Store
 from tests.support import config, dataset, image, save, write_tiles
 
@@ -102,7 +104,8 @@ def test_groups_of_one_list_or_of_a_teachers_tiles_stay_off_the_other_side(tiles
     grouped = config(tiles, data__group_by=r"slide\d")
     data = load_dataset(grouped, 64)
     seen = data.rows("test")[0]
-    groups = {tile.group for tile in load_dataset(grouped, 64, frozenset([data.store.digests[seen]])).tiles("test")}
+    has_learnt = functools.partial(learnt, frozenset([data.store.digests[seen]]))
+    groups = {tile.group for tile in load_dataset(grouped, 64, has_learnt).tiles("test")}
     assert len(groups) == 1 and data.store.tiles[seen].group not in groups
 
 
@@ -138,3 +141,32 @@ def test_a_tables_groups_divide_the_split(tiles):
     data = dataset(write_list(tiles / "labels.csv", ["path,label,group", *rows]))
     train, test = ({tile.group for tile in data.tiles(side)} for side in ("train", "test"))
     assert len(train) == len(test) == 2 and not train & test
+
+
+def test_a_class_is_spelt_one_way_across_tables(tiles, tmp_path):
+    for name, label in (("fat", "Tumour"), ("tumour", "tumour")):
+        write_list(
+            tmp_path / f"round_{name}.csv", ["path,label", *(f"{path},{label}" for path in tiles.glob(f"{name}/*"))]
+        )
+    with pytest.raises(Refusal, match="both 'Tumour' and 'tumour'"):
+        dataset(tmp_path / "round*.csv")
+
+
+@pytest.mark.parametrize("column", ["group", "Patient", "slide_id"])
+def test_a_tables_patients_or_slides_stay_whole(tiles, tmp_path, column):
+    rows = [f"{path},{path.parent.name},{path.name[:6]}" for path in sorted(tiles.glob("*/*"))]
+    data = dataset(write_list(tmp_path / "labels.csv", [f"path,label,{column}", *rows]))
+    trained, tested = ({tile.name.split("/")[-1][:6] for tile in data.tiles(side)} for side in ("train", "test"))
+    assert len(trained) == len(tested) == 2 and trained.isdisjoint(tested)
+
+
+def test_a_pool_loses_the_slides_of_a_held_out_patient(tmp_path):
+    rows = []
+    for slide, number in np.ndindex(4, 3):
+        folder = "pool" if number == 2 else "tiles"
+        path = save(tmp_path / folder / f"s{slide}__x{number}_y0_mpp0.5.png", image([slide, number]))
+        rows += [f"{path},class{number},p{slide // 2}"] * (number < 2)
+    table = write_list(tmp_path / "labels.csv", ["path,label,patient", *rows])
+    data = load_dataset(config(table, data__unlabelled=str(tmp_path / "pool")), 64, pool_size=10)
+    trained, pooled = ({tile.name.split("/")[-1][:2] for tile in data.tiles(side)} for side in ("train", "unlabelled"))
+    assert pooled == trained and len(pooled) == 2

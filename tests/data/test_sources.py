@@ -89,7 +89,6 @@ def test_a_table_as_spreadsheets_save_it(tiles, saved):
         (b"path,label,label\na.png,x,y", "two columns called label"),
         (b"path,label\na.png,x,y", "line 2, has more cells"),
         (b"path,label\n,x", "line 2, has no path"),
-        (b"path,label\na.png,Tumour\nb.png,tumour", "both 'Tumour' and 'tumour'"),
         ("path,label\na.png,nécrose".encode("cp1252"), "not UTF-8"),
     ],
 )

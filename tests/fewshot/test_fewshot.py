@@ -39,6 +39,13 @@ def test_every_label_trains_and_only_new_tiles_are_described_again(small, tiles,
     assert len(described) == 2 + 50
 
 
+def test_a_class_of_one_slide_is_named_as_the_cause_of_its_score(small, tiles, tmp_path):
+    for path in tiles.glob("tumour/slide[123]*"):
+        path.unlink()
+    results = train(small, tiles, tmp_path / "run", **{"data.group_by": r"slide\d"})
+    assert results["per_class"]["tumour"]["recall"] == 0 and "Without slide0 there is no tumour" in results["notes"][-1]
+
+
 def test_a_fold_sees_nothing_of_its_slides(small, tmp_path, monkeypatch):
     tiles = support.write_tiles(tmp_path / "tiles", 16)
     rows = [f"{path},{path.parent.name * (int(path.stem.split('_')[-1]) < 4)}" for path in sorted(tiles.glob("*/*"))]

@@ -49,6 +49,7 @@ def test_a_map_is_its_tiles_predictions_in_every_file(model, tmp_path):
     features = json.loads((tmp_path / "out" / "a.geojson").read_text())["features"]
     assert len({uuid.UUID(each["id"]) for each in features}) == len(rows)
     assert features[2]["geometry"] == {"type": "Polygon", "coordinates": [making.ring(2, 0, 3, 1)]}
+    assert features[2]["properties"]["measurements"].pop("unfamiliar") == int(rows[2]["unfamiliar"])
     assert features[2]["properties"] == {
         "objectType": "tile",
         "classification": {"name": "stroma", "color": list(palette(3)[1])},

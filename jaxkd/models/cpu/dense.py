@@ -36,7 +36,7 @@ def transposed_product(a: Array, b: Array) -> Array:
     """aᵀb over the last two axes. Left to itself, XLA picks a slower routine than transposing first."""
     if a.shape[-1] > b.shape[-1]:
         return held(transposed_product(b, a)).mT
-    return a.mT @ b if a.ndim == 2 and a.shape[-1] < 128 else held(a.mT) @ b
+    return a.mT @ b if a.ndim == 2 and a.shape[-1] < 128 else held(held(a).mT) @ b
 
 
 @jax.custom_vjp
