@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxkd import memory
 from jaxkd.data.store import ahead
 from jaxkd.errors import Refusal
 from jaxkd.models.convolution import compiler_options
@@ -54,7 +55,8 @@ def on_every_device(function: Callable[[Any, jax.Array], Any]) -> Callable[[Any,
     def run(weights: Any, batch: np.ndarray) -> Any:
         with lock:  # or each thread would compile it
             if batch.shape not in programs:
-                programs[batch.shape] = jitted.lower(weights, batch).compile()
+                with memory.compiling():
+                    programs[batch.shape] = jitted.lower(weights, batch).compile()
         return programs[batch.shape](weights, batch)
 
     return run

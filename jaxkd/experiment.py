@@ -16,7 +16,6 @@ from jaxkd.config import ConfigSource, load_config
 from jaxkd.crossvalidation import cross_validate
 from jaxkd.data.dataset import USED, Dataset
 from jaxkd.data.tiles import Tile, group_digest, slide_names
-from jaxkd.evaluation import report
 from jaxkd.evaluation.metrics import score
 from jaxkd.evaluation.predictions import write_predictions
 from jaxkd.fewshot.features import pooled_features
@@ -62,6 +61,8 @@ def _deliver(
     dataset: Dataset,
     workdir: Path,
 ) -> None:
+    from jaxkd.evaluation import report  # the first step need not wait for matplotlib
+
     last = [each for each in history if each.phase.learner == MODEL][-1]
     side = "train" if last.phase.solved and not last.scores["test"] else "test"
     tiles, probabilities, notes = folded or (

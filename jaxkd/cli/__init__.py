@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import importlib.metadata
 import logging
 import re
@@ -34,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.add_arguments(own)
         own.set_defaults(run=command.run, parser=own)
     _log_to_stderr()
+    gc.set_threshold(100_000)  # importing and tracing make many objects that last, and collecting slows them a tenth
     try:
         options, rest = parser.parse_known_args(arguments)
         if options.version:

@@ -70,10 +70,11 @@ def convolve_scaled(x: Array, kernel: Array, stride: int, gain: Array, shift: Ar
     return convolve(x, kernel * gain, stride) + shift.astype(x.dtype)
 
 
-def widens_cheaply(kernel: Array, stride: int) -> bool:
+def widens_cheaply(x: Array, kernel: Array, stride: int) -> bool:
     """Whether the covariance of a convolution's input costs less than the passes that normalise its output."""
     size, _, inputs, outputs = kernel.shape
-    return _rewriting() and size == stride == 1 and 2 * inputs <= outputs and inputs**2 <= 24 * outputs
+    narrow = 2 * inputs <= outputs and inputs**2 <= min(24 * outputs, x.size // 32)
+    return _rewriting() and size == stride == 1 and narrow
 
 
 @functools.partial(jax.jit, static_argnames="stride")  # so that layers of one shape are traced once

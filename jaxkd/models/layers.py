@@ -43,7 +43,7 @@ class BatchNorm(nn.Module):
         if not train:
             gain = scale * lax.rsqrt(running_var.value + EPSILON)
             return convolve_scaled(x, kernel, conv.stride, gain, bias - running_mean.value * gain)
-        if widens_cheaply(kernel, conv.stride):
+        if widens_cheaply(x, kernel, conv.stride):
             y, mean, var = _normalise_from_input(x, kernel, scale, bias)
         else:
             y, mean, var = _normalise_batch(convolve(x, kernel, conv.stride), scale, bias)

@@ -146,7 +146,8 @@ def compiled_step(
                 donate_argnums=1,
                 compiler_options=compiler_options(training=True),
             )
-            program = step.lower(recipe, *arguments).compile()
+            with memory.compiling():
+                program = step.lower(recipe, *arguments).compile()
             if jax.default_backend() == "cpu":
                 workspace = program.memory_analysis().temp_size_in_bytes  # type: ignore[union-attr]
         memory.make_room(workspace)

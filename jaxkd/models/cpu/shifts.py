@@ -80,15 +80,15 @@ def _depthwise_backward(stride: int, saved: tuple[Array, Array], grad: Array) ->
     woven = held(functools.reduce(jnp.add, heard)).reshape(batch, -1, grad.shape[2] * stride, channels)
     to_input = woven[:, :height, :width]
 
-    def add_image(sums: list[Array], pair: tuple[Array, Array]) -> tuple[list[Array], None]:
-        own, shifts = moved(held(pair[1][None]), half, 0, 0), _shifts(held(pair[0][None]), size, stride)
-        parts = [zip(jnp.split(shift, bands, 1), jnp.split(own, bands, 1), strict=True) for shift in shifts]
+    def add_images(sums: list[Array], pair: tuple[Array, Array]) -> tuple[list[Array], None]:
+        own, shifts = moved(held(pair[1]), half, 0, 0), _shifts(held(pair[0]), size, stride)
+        parts = [zip(jnp.split(shift, few), jnp.split(own, few), strict=True) for shift in shifts]
         return [sum((a * b for a, b in part), total) for total, part in zip(sums, parts, strict=True)], None
 
-    # Image by image, so that each is read from memory once and not once a tap. Bands keep the sums small.
-    bands = next(count for count in (3, 2, 1) if grad.shape[1] % count == 0)
-    zeros = jnp.zeros((1, grad.shape[1] // bands, *grad.shape[2:]), grad.dtype)
-    sums, _ = jax.lax.scan(add_image, [zeros] * size**2, (padded, wide))
+    # A few images at a time, so that each is read from memory once and not once a tap.
+    few = next(count for count in (4, 3, 2, 1) if batch % count == 0)
+    by_few = tuple(each.reshape(-1, few, *each.shape[1:]) for each in (padded, wide))
+    sums, _ = jax.lax.scan(add_images, [jnp.zeros_like(grad[:1])] * size**2, by_few)
     return to_input, jnp.stack([each.sum((0, 1, 2)) for each in sums]).reshape(kernel.shape)
 
 
