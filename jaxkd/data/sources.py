@@ -166,14 +166,14 @@ def _table_tiles(path: Path) -> list[Tile]:
             raise Refusal(f"{path}, line {line}, has no path. Fill it in, or remove the row.")
         x, y, tile = row.get("x", ""), row.get("y", ""), resolve(row["path"])
         place = (int(x), int(y)) if x.isdecimal() and y.isdecimal() else tile.place
-        group = _cell(row, "group", "patient", "patient_id") or tile.group or _cell(row, "slide", "slide_id")
+        group = _cell(row, "group", "patient(.?id)?") or tile.group or _cell(row, "slide(.?id)?")
         tiles.append(dataclasses.replace(tile, label=canonical(_cell(row, "label")), group=group, place=place))
     return tiles
 
 
 def _cell(row: dict[str, str], *columns: str) -> str:
-    """Of the first of `columns` that the table has."""
-    return next((" ".join(row[column].split()) for column in columns if column in row), "")
+    """Of the first column whose name fits one of these patterns."""
+    return next((" ".join(row[name].split()) for each in columns for name in row if re.fullmatch(each, name)), "")
 
 
 def listed_names(path: Path) -> list[str]:

@@ -152,7 +152,7 @@ def test_a_class_is_spelt_one_way_across_tables(tiles, tmp_path):
         dataset(tmp_path / "round*.csv")
 
 
-@pytest.mark.parametrize("column", ["group", "Patient", "slide_id"])
+@pytest.mark.parametrize("column", ["group", "Patient ID", "slide"])
 def test_a_tables_patients_or_slides_stay_whole(tiles, tmp_path, column):
     rows = [f"{path},{path.parent.name},{path.name[:6]}" for path in sorted(tiles.glob("*/*"))]
     data = dataset(write_list(tmp_path / "labels.csv", [f"path,label,{column}", *rows]))
