@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxkd.models import convolution
+from jaxkd.models import convolution, layers
 
 
 def value_and_gradients(function, *inputs):
@@ -51,3 +51,24 @@ def test_values_and_gradients(shape, size, stride, inputs, outputs, groups):
 def test_max_pool_with_ties_and_negative_values(shape):
     x = np.random.default_rng(0).integers(-4, 0, (2, *shape, 3)).astype(np.float32)
     assert_matches_plain(convolution.max_pool, x)
+
+
+def test_statistics_from_the_inputs_covariance_give_plain_batch_norm_and_its_gradients():
+    random = np.random.default_rng(0)
+    shapes = (4, 8, 8, 4), (1, 1, 4, 12), (12,), (12,), (4, 8, 8, 12)
+    x, kernel, scale, bias, grad = (random.normal(1, 1, shape).astype(np.float32) for shape in shapes)
+    assert convolution.widens_cheaply(x, kernel, 1) == (jax.default_backend() == "cpu")
+
+    def plain(x, kernel, scale, bias):
+        return jax.nn.standardize(x @ kernel[0, 0], (0, 1, 2), epsilon=1e-5) * scale + bias
+
+    def ours(*given):
+        return layers._normalise_from_input(*given)[0]
+
+    def with_gradients(function):
+        y, pull = jax.vjp(function, x, kernel, scale, bias)
+        return y, *pull(grad)
+
+    with jax.default_matmul_precision("float32"):
+        for found, expected in zip(with_gradients(ours), with_gradients(plain), strict=True):
+            np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
