@@ -80,7 +80,7 @@ def _depthwise_backward(stride: int, saved: tuple[Array, Array], grad: Array) ->
     woven = held(functools.reduce(jnp.add, heard)).reshape(batch, -1, grad.shape[2] * stride, channels)
     to_input = woven[:, :height, :width]
 
-    def add_images(sums: list[Array], pair: tuple[Array, Array]) -> tuple[list[Array], None]:
+    def add_images(sums: list[Array], pair: tuple[Array, ...]) -> tuple[list[Array], None]:
         own, shifts = moved(held(pair[1]), half, 0, 0), _shifts(held(pair[0]), size, stride)
         parts = [zip(jnp.split(shift, few), jnp.split(own, few), strict=True) for shift in shifts]
         return [sum((a * b for a, b in part), total) for total, part in zip(sums, parts, strict=True)], None
