@@ -10,22 +10,23 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxkd import load_config, runtime
+from jaxkd import load_config
+from jaxkd.hardware import tuning
 from jaxkd.data.dataset import Dataset
 from jaxkd.data.splits import listed
 from jaxkd.fewshot.choosing import choose_tiles
-from jaxkd.fewshot.features import block_widths, cached_features, probabilities_of
+from jaxkd.fewshot.backbones import block_widths, cached_features, probabilities_of
 from jaxkd.fewshot.head import solve
-from jaxkd.fewshot.teacher import solve_teacher
-from jaxkd.training.phases import plan
-from jaxkd.training.roles import cast
+from jaxkd.fewshot.fitting import solve_teacher
+from jaxkd.experiment.plan import plan
+from jaxkd.experiment.models import cast
 
 PERCENTS = {24: 1, 72: 3, 120: 5, 248: 10, 496: 20, 1248: 50, 2496: 100}
 FEW, NONE = list(PERCENTS)[:5], np.zeros(0, int)
 
 
 def main(tiles: str, lists: str, *splits: str) -> None:
-    runtime.tune_process()
+    tuning.tune_process()
     config = load_config("fewshot", {"data.path": tiles})
     config.texture.folds = 1  # cross-validation takes time, and changes no prediction
     models, whole = cast(config, plan(config))

@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image
 
 from jaxkd.data import synthetic
-from jaxkd.files import atomically, cache_folder
+from jaxkd.support.files import atomically, cache_folder
 
 
 @functools.cache

@@ -8,21 +8,22 @@ import sys
 
 import numpy as np
 
-from jaxkd import load_config, runtime
-from jaxkd.classifier import Verdicts
+from jaxkd import load_config
+from jaxkd.hardware import tuning
+from jaxkd.classifier.model import Verdicts
 from jaxkd.data.dataset import Dataset
-from jaxkd.data.glass import is_blank
-from jaxkd.fewshot.features import cached_features, probabilities_of
-from jaxkd.fewshot.teacher import solve_teacher
-from jaxkd.likeness import MOST_KNOWN, Known
-from jaxkd.training.phases import plan
-from jaxkd.training.roles import cast
+from jaxkd.images.glass import is_blank
+from jaxkd.fewshot.backbones import cached_features, probabilities_of
+from jaxkd.fewshot.fitting import solve_teacher
+from jaxkd.classifier.familiarity import MOST_KNOWN, Known
+from jaxkd.experiment.plan import plan
+from jaxkd.experiment.models import cast
 
 LABELS = 2496
 
 
 def main(tiles: str) -> None:
-    runtime.tune_process()
+    tuning.tune_process()
     config = load_config("fewshot", {"data.path": tiles, "data.group_by": r"CRC-Prim-HE-(\d\d)"})
     config.texture.folds = 1  # so the probabilities have the usual sharpness
     models, whole = cast(config, plan(config))

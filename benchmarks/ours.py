@@ -12,17 +12,18 @@ import numpy as np
 
 import jaxkd
 from benchmarks.inputs import slide_file, stained_image, tile_folder
-from jaxkd import devices, runtime
-from jaxkd.classifier import Classifier, Preprocessing
+from jaxkd.hardware import devices
+from jaxkd.hardware import tuning
+from jaxkd.classifier.model import Classifier, Preprocessing
 from jaxkd.data.sources import find_tiles
-from jaxkd.data.stain import Stain, estimate
+from jaxkd.images.stain import Stain, estimate
 from jaxkd.data.store import Store
 from jaxkd.fewshot import features
-from jaxkd.methods import METHODS
+from jaxkd.methods.registry import METHODS
 from jaxkd.models.weights import starting_weights
 from jaxkd.training.step import Recipe, compiled_step, initial_state, settings_at
 
-runtime.tune_process()
+tuning.tune_process()
 Timed = Callable[[], object]
 SCRATCH = tempfile.TemporaryDirectory()
 REPEATS = 1 if jax.default_backend() == "cpu" else 50  # as the peer has, since one step of a GPU is too short to time

@@ -9,9 +9,10 @@ def get_config() -> ConfigDict:
     config = defaults()
     config.method = "fewshot"
     config.model.name = config.teacher.name = "texture"
+    config.model.input_size = 160
     config.data.update(public="kather16", test_share=0)  # every label trains, and cross-validation scores
     # The rest is for a student, such as --config.model.name=mobilenet_v2.
-    config.views.quarter_turns = True
+    config.views.update(quarter_turns=True, restaining=0.25)
     config.train.update(
         steps=800,
         optimizer="adamw",

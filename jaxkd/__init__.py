@@ -1,22 +1,46 @@
-"""Tissue classifiers from few labels. JAX is imported only when one of these names is first used."""
+"""Tissue classifiers from few labels. Each of these names is imported when it is first used."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxkd.errors import Refusal, Unfinished
+from jaxkd.support.errors import Refusal, Unfinished
 
 if TYPE_CHECKING:
-    from jaxkd.classifier import Classifier, load
+    from jaxkd.classifier.model import Classifier
+    from jaxkd.classifier.storage import load
     from jaxkd.config import load_config
-    from jaxkd.experiment import train
-    from jaxkd.exporting import export
-    from jaxkd.prediction import evaluate, predict
+    from jaxkd.experiment.run import train
+    from jaxkd.experiment.suggest import suggest
+    from jaxkd.experiment.sweeps.run import sweep
+    from jaxkd.methods.base import Outcome
+    from jaxkd.methods.registry import register_method
+    from jaxkd.models.network import Network
+    from jaxkd.models.registry import register_architecture
+    from jaxkd.prediction.evaluate import evaluate
+    from jaxkd.prediction.export import export
+    from jaxkd.prediction.predict import predict
     from jaxkd.slides.cutting import tile
-    from jaxkd.suggestions import suggest
-    from jaxkd.sweeping import sweep
 
+_HOMES = {
+    "Classifier": "classifier.model",
+    "Network": "models.network",
+    "Outcome": "methods.base",
+    "evaluate": "prediction.evaluate",
+    "export": "prediction.export",
+    "load": "classifier.storage",
+    "load_config": "config",
+    "predict": "prediction.predict",
+    "register_architecture": "models.registry",
+    "register_method": "methods.registry",
+    "suggest": "experiment.suggest",
+    "sweep": "experiment.sweeps.run",
+    "tile": "slides.cutting",
+    "train": "experiment.run",
+}
 __all__ = [
     "Classifier",
+    "Network",
+    "Outcome",
     "Refusal",
     "Unfinished",
     "evaluate",
@@ -24,23 +48,13 @@ __all__ = [
     "load",
     "load_config",
     "predict",
+    "register_architecture",
+    "register_method",
     "suggest",
     "sweep",
     "tile",
     "train",
 ]
-_HOMES = {
-    "Classifier": "classifier",
-    "evaluate": "prediction",
-    "export": "exporting",
-    "load": "classifier",
-    "load_config": "config",
-    "predict": "prediction",
-    "suggest": "suggestions",
-    "sweep": "sweeping",
-    "tile": "slides.cutting",
-    "train": "experiment",
-}
 
 
 def __getattr__(name: str) -> Any:

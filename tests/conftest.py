@@ -3,7 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-from jaxkd import cli, train
+from jaxkd import cli
+from jaxkd import train
 from tests import support
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

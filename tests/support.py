@@ -11,7 +11,7 @@ from PIL import Image
 
 from jaxkd import load_config
 from jaxkd.data.dataset import load_dataset
-from jaxkd.models import ARCHITECTURES, Architecture
+from jaxkd.models.registry import ARCHITECTURES, Architecture
 from jaxkd.models.resnet import ResNet
 
 ROOT = Path(__file__).parents[1]

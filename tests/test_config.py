@@ -8,7 +8,7 @@ from jaxkd import load_config
 from jaxkd.cli.train import overrides
 from jaxkd.config import defaults, flatten, for_phase, shipped
 from jaxkd.training.optimizer import learning_rate
-from jaxkd.training.phases import plan
+from jaxkd.experiment.plan import plan
 from tests.support import ROOT
 
 

@@ -8,13 +8,14 @@ import onnxruntime
 import pytest
 
 import jaxkd
-from jaxkd import cli, models
-from jaxkd.classifier import Classifier, Preprocessing
+from jaxkd import cli
+from jaxkd.models import registry
+from jaxkd.classifier.model import Classifier, Preprocessing
 from jaxkd.data import synthetic
-from jaxkd.data.resize import conform
-from jaxkd.data.stain import Stain, estimate
-from jaxkd.exporting import operations
-from jaxkd.exporting.graph import to_onnx
+from jaxkd.images.resize import conform
+from jaxkd.images.stain import Stain, estimate
+from jaxkd.prediction.export import operations
+from jaxkd.runtime.graph import to_onnx
 from jaxkd.models import weights
 from tests.support import ROOT
 
@@ -49,7 +50,7 @@ def test_each_kind_of_network(name, tmp_path):
             return random.normal(0, 1.4 / np.sqrt(np.prod(leaf.shape[:-1])), leaf.shape).astype(np.float32)
         return random.normal(path[-1].key in ("var", "scale"), 0.1, leaf.shape).astype(np.float32)
 
-    variables = jax.tree.map_with_path(draw, weights.shapes(models.build(name, 3, **SHALLOW[name])))
+    variables = jax.tree.map_with_path(draw, weights.shapes(registry.build(name, 3, **SHALLOW[name])))
     model = Classifier(
         name, SHALLOW[name], ("a", "b", "c"), (30, 41), None, Preprocessing((30, 41), (35, 48)), variables
     )

@@ -6,7 +6,7 @@ import pytest
 
 # In a process of its own, where no other thread allocates.
 GAPS = """
-from jaxkd import memory
+from jaxkd.hardware import memory
 memory.keep_freed_memory()
 libc, size = memory._libc, 100_000
 with memory.compiling():

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxkd
-from jaxkd.data.glass import NO_CLASS, glass_class, is_blank
-from jaxkd.likeness import adapted
+from jaxkd.images.glass import NO_CLASS, glass_class, is_blank
+from jaxkd.classifier.familiarity import adapted
 from tests import support
 from tests.support import read_csv
 

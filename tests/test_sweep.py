@@ -3,15 +3,16 @@ import pytest
 from scipy import stats
 
 import jaxkd
-from jaxkd import cli, experiment
-from jaxkd.data.tables import write_table
+from jaxkd import cli
+from jaxkd import experiment
+from jaxkd.support.tables import write_table
 from jaxkd.evaluation.metrics import mean_interval
-from jaxkd.files import write_json
-from jaxkd.sweeping.cells import cells_of
-from jaxkd.sweeping.published import PUBLISHED, beside
-from jaxkd.sweeping.summary import summarise
+from jaxkd.support.files import write_json
+from jaxkd.experiment.sweeps.cells import cells_of
+from jaxkd.experiment.sweeps.published import PUBLISHED, beside
+from jaxkd.experiment.sweeps.summary import summarise
 from jaxkd.training import step
-from jaxkd.training.phases import plan
+from jaxkd.experiment.plan import plan
 from tests import support
 from tests.support import read_csv
 

@@ -4,6 +4,7 @@ import argparse
 import errno
 import gc
 import importlib.metadata
+import io
 import logging
 import re
 import signal
@@ -12,7 +13,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from jaxkd.cli import evaluate, export, predict, suggest, sweep, tile, train
-from jaxkd.errors import Refusal
+from jaxkd.support.errors import Refusal
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,6 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.add_arguments(own)
         own.set_defaults(run=command.run, parser=own)
     _log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may have no way to spell a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(100_000)  # importing and tracing make many objects that last, and collecting slows them a tenth
     try:
         options, rest = parser.parse_known_args(arguments)

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from jaxkd.cli.options import add_shared, model_of, shared
+
 SUMMARY = "score a model on other labelled tiles"
 HELP = """\
 Scores a model on labelled tiles, and writes results.json, predictions.csv and report.html.
@@ -18,20 +20,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", help="class folders, a zip of them, a table or a public set's name")
     parser.add_argument("--out", required=True, help="a folder for the results")
     parser.add_argument("--group-by", default="", help="a regular expression that finds the slide in a path")
-    parser.add_argument("--mpp", type=float, help="the tiles' µm/px, if it is not the model's")
+    parser.add_argument("--mpp", type=float, help="the µm/px of tiles that do not state it, if not the model's")
     parser.add_argument("--turns", action="store_true", help="average over flips and quarter turns")
     parser.add_argument("--adapt", action="store_true", help="also score what predict --adapt would give")
     parser.add_argument("--include-seen", action="store_true", help="score the tiles that it learnt from, too")
+    add_shared(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     from jaxkd.config.limits import check
     from jaxkd.evaluation.metrics import headline
-    from jaxkd.prediction import evaluate
+    from jaxkd.prediction.evaluate import evaluate
 
     check("--group-by", options.group_by, "data.group_by")
     given = {name: getattr(options, name) for name in ("group_by", "mpp", "turns", "include_seen", "adapt")}
-    results = evaluate(options.model, options.data, options.out, **given)
+    results = evaluate(model_of(options), options.data, options.out, **given, **shared(options))
     print(f"Accuracy on {results['tiles']['test']} tiles: {headline(results)}")
     if options.adapt:
         print(f"Adapted to each slide: {headline(results['adapted'])}")

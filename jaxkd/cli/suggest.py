@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from jaxkd.cli.train import overrides
+from jaxkd.cli.options import overrides
 
 HELP = """\
 Picks the tiles most worth labelling, and writes suggestions.csv and a sheet of pictures.
@@ -27,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from jaxkd.config import load_config
-    from jaxkd.suggestions import suggest
+    from jaxkd.config.loading import load_config
+    from jaxkd.experiment.suggest import suggest
 
     config = load_config(options.config, overrides(options.rest))
     suggest(options.pool, options.count, options.out, options.labelled, options.random, config)

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from jaxkd.cli.train import overrides
-from jaxkd.errors import Refusal
+from jaxkd.cli.options import overrides
+from jaxkd.support.errors import Refusal
 
 SUMMARY = "compare methods over fractions of the labels and seeds"
 HELP = """\
@@ -24,14 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from jaxkd.config import load_config
+    from jaxkd.config.loading import load_config
 
     config = load_config(options.config, overrides(options.rest))
     number, _, count = options.part.partition("/")
     if not (number.isdecimal() and count.isdecimal()):
         raise Refusal(f"--part is {options.part!r}. Give it as 1/3, 2/3 or 3/3.")
 
-    from jaxkd.sweeping import sweep
+    from jaxkd.experiment.sweeps.run import sweep
 
     sweep(config, options.workdir, (int(number), int(count)))
     workdir = Path(options.workdir).expanduser()

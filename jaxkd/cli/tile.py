@@ -14,12 +14,14 @@ examples:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("slides", nargs="+", help="slides, or folders of them")
+    parser.add_argument("slides", nargs="+", help="slides, folders of them, or a table with path and mpp columns")
     parser.add_argument("--out", required=True, help="a folder for the tiles")
     parser.add_argument("--size", type=int, default=150, help="of a tile, in pixels (default: 150)")
     parser.add_argument("--target-mpp", type=float, help="the tiles' µm/px (default: the first slide's)")
     parser.add_argument("--annotations", help="a GeoJSON file, or a folder of files named after the slides")
-    parser.add_argument("--mpp", type=float, help="the slides' µm/px, in place of what their files say")
+    parser.add_argument(
+        "--mpp", type=float, help="for slides that state no µm/px; it overrides that of one named alone"
+    )
     parser.add_argument("--stride", type=int, help="between tiles, in their own pixels (default: their size)")
     parser.add_argument("--most", type=int, help="keep a random sample of this many, for each slide and class")
 

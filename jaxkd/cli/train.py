@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from jaxkd.errors import Refusal
+from jaxkd.cli.options import overrides
 
 HELP = """\
 Trains a model, scores it, and leaves model/, results.json and report.html in the workdir.
@@ -31,16 +31,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from jaxkd.config import load_config
+    from jaxkd.config.loading import load_config
 
     config = load_config(options.config, overrides(options.rest))
     workdir = Path(options.workdir or Path("runs", Path(options.config).stem))
 
-    from jaxkd import hosts, runtime
     from jaxkd.evaluation.metrics import headline
-    from jaxkd.experiment import train
+    from jaxkd.experiment.run import train
+    from jaxkd.hardware import hosts, tuning
 
-    runtime.tune_process()
+    tuning.tune_process()
     if options.distributed or (options.coordinator, options.processes, options.process_id) != (None, None, None):
         hosts.join(options.coordinator, options.processes, options.process_id)
     if not hosts.is_first():
@@ -54,19 +54,3 @@ def run(options: argparse.Namespace) -> None:
         how = f"cross-validated {results['folds']}" if results["folds"] else f"on {results['tiles']['test']} test tiles"
         print(f"Accuracy {how}: {headline(results)}")
     print(f"Report: {workdir / 'report.html'}\nModel: {workdir / 'model'}")
-
-
-def overrides(words: list[str]) -> dict[str, str]:
-    """ml-collections' flags: `--config.KEY=VALUE`, `--config.KEY VALUE`, and `--config.KEY` or `--noconfig.KEY`."""
-    found, waiting = {}, list(words)
-    while waiting:
-        flag, equals, value = waiting.pop(0).partition("=")
-        prefix, _, key = flag.partition(".")
-        if prefix == "--noconfig" and not equals:
-            value = "false"
-        elif prefix != "--config":
-            raise Refusal(f"{flag} is not an option. Set a config key as --config.KEY=VALUE.")
-        elif not equals:
-            value = waiting.pop(0) if waiting and not waiting[0].startswith("--") else "true"
-        found[key] = value
-    return found

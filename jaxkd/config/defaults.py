@@ -8,6 +8,15 @@ from ml_collections.config_dict import placeholder
 # A phase may override any key of these sections: `phases.2.learning_rate`.
 PER_PHASE = ("train", "loss")
 
+# Each of these may name several sources, a line each. Its flag may be given more than once.
+SOURCES = ("data.path", "data.unlabelled", "data.test_path")
+
+# By method: the keys that plug-ins have added to `loss`, with their defaults.
+REGISTERED_SETTINGS: dict[str, dict[str, float]] = {}
+
+# What a stored config.json means by lacking a key that was added later, where that is not the key's default.
+BEFORE_THEY_EXISTED = {"texture.last_blocks": 0, "texture.standardised": False, "texture.restaining": (0,)}
+
 # Keys that cannot change a result, so that a run may resume with other values. The tiles are compared by
 # their pixels and their side of the split, which lets them move.
 FREE_ON_RESUME = re.compile(
@@ -40,6 +49,9 @@ def defaults() -> ConfigDict:
                 "folds": 0,
                 "fold": placeholder(int),
                 "group_by": "",
+                "path_column": "",
+                "label_column": "",
+                "split_column": "",
                 "mpp": placeholder(float),
                 "stain": "none",
                 "stain_target": "",
@@ -51,6 +63,7 @@ def defaults() -> ConfigDict:
                 "rotation": 0.0,
                 "zoom": 0.0,
                 "intensity": 0.0,
+                "restaining": 0.0,
                 "local_count": 1,
                 "local_size": 96,
                 "local_min": 0.1,
@@ -89,7 +102,10 @@ def defaults() -> ConfigDict:
                 "attention_weight": 0.01,
             },
             "texture": {
-                "backbones": "resnet50,dinov2_small",
+                "backbones": "resnet50",
+                "last_blocks": 1,
+                "standardised": True,
+                "restaining": (0.0, 10.0, 40.0, 160.0),
                 "copies": 1,
                 "landmarks": 3000,
                 "folds": 5,
@@ -100,6 +116,8 @@ def defaults() -> ConfigDict:
             "phases": {},
         }
     )
+    for settings in REGISTERED_SETTINGS.values():
+        config.loss.update(settings)
     config.lock()
     config.phases.unlock()
     return config

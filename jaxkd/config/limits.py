@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from jaxkd.errors import Refusal
+from jaxkd.support.errors import Refusal
 
 _SHARE = (0, 1)
 _POSITIVE = (1e-9, math.inf)
@@ -25,6 +25,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "views.rotation": (0, 180),
     "views.zoom": (0, 0.9),
     "views.intensity": _SHARE,
+    "views.restaining": _SHARE,
     "views.local_count": (1, 64),
     "views.local_size": _SIDE,
     "views.local_min": (0.01, 1),

@@ -1,1 +1,1 @@
-"""From files to batches: sources, decoding, splits, stain and the views that training sees."""
+"""Where tiles come from, which side of a split each is on, and the rule on leaks."""

@@ -1,6 +1,7 @@
 """Data sets through tensorflow-datasets, without TensorFlow: the public ones, or any that is prepared."""
 
 import functools
+import importlib.util
 import io
 import logging
 import os
@@ -14,13 +15,13 @@ import filelock
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from jaxkd import download
-from jaxkd.data import sources
 from jaxkd.data.catalogue import PUBLIC
-from jaxkd.data.decode import Unreadable
+from jaxkd.data.files import zip_tiles
 from jaxkd.data.tiles import Tile
-from jaxkd.errors import Refusal, choose
-from jaxkd.files import cache_folder
+from jaxkd.images.decode import Unreadable
+from jaxkd.support import download
+from jaxkd.support.cache import cache_folder
+from jaxkd.support.errors import Refusal, choose
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,11 @@ log = logging.getLogger(__name__)
 def tiles(source: str) -> list[Tile]:
     """`source` is a public set's name, `tfds:NAME[:SPLIT]` or a prepared data set's folder."""
     if source in PUBLIC:
+        if not importlib.util.find_spec("array_record"):  # it has no Windows build
+            raise Refusal(
+                f"{source} cannot be prepared on this platform. Download {PUBLIC[source].url}, and set data.path to "
+                f"{PUBLIC[source].give}."
+            )
         log.info("Data: %s", PUBLIC[source].credit)
         return _read(_prepared(source), source, "", PUBLIC[source].mpp)
     if not source.startswith("tfds:"):
@@ -51,7 +57,7 @@ def _prepared(name: str) -> Any:
             archive = cache_folder("downloads") / public.url.rpartition("/")[2]
             download.fetch(public.url, archive, public.checksum, f"set data.path to {public.give}")
             try:
-                _builder(name, sources.zip_tiles(archive, public.keep), folder).download_and_prepare(
+                _builder(name, zip_tiles(archive, public.keep), folder).download_and_prepare(
                     download_config=tfds.download.DownloadConfig(try_download_gcs=False)
                 )
             except (Refusal, Unreadable) as error:

@@ -1,17 +1,13 @@
-"""Which tiles train, validate and test. Tiles go by their row numbers."""
+"""Seeded draws of tiles and of whole groups. Tiles go by their row numbers."""
 
 import collections
-import itertools
 import math
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from jaxkd.data.glass import is_blank
-from jaxkd.data.sources import groups_in, listed_names
-from jaxkd.data.tiles import Tile, canonical, group_digest, slide_names
-from jaxkd.errors import Refusal, some
+from jaxkd.data.tiles import Tile
+from jaxkd.support.errors import Refusal
 
 _GROUP_DRAWS = 300
 
@@ -78,26 +74,6 @@ def hold_out_groups(
     return rows[np.isin(group_of, chosen)]
 
 
-def learnt(
-    seen: frozenset[str], digests: Sequence[str] | np.ndarray, tiles: Sequence[Tile], group_by: str = ""
-) -> np.ndarray:
-    """A bool for each tile: a model has `seen` it, or its slide. Those are digests of pixels and of slides' names.
-
-    `group_by` is the pattern that the model found its slides' names with.
-    """
-    same = np.isin(digests, list(seen))
-    named = zip(tiles, groups_in(tiles, group_by), strict=True)
-    found = np.array(
-        [any(group_digest(name) in seen for name in {*slide_names(tile), own} - {""}) for tile, own in named]
-    )
-    groups = {tile.group for tile in itertools.compress(tiles, found)}
-    for tile in itertools.compress(tiles, same):
-        # Blank glass can be the same to the last pixel on two slides, so it says nothing of the rest.
-        if tile.group and tile.group not in groups and not is_blank(np, tile.pixels()[None])[0]:
-            groups.add(tile.group)
-    return same | found | np.isin([tile.group for tile in tiles], list(groups - {""}))
-
-
 def spatial_blocks(tiles: Sequence[Tile]) -> np.ndarray:
     """Each tile's block, of 16: the tiles of one slide are halved across their longer extent, again and again."""
     places, block_of = np.array([tile.place for tile in tiles]), np.zeros(len(tiles), int)
@@ -106,49 +82,3 @@ def spatial_blocks(tiles: Sequence[Tile]) -> np.ndarray:
             along = places[members, np.ptp(places[members], axis=0).argmax()]
             block_of[np.array_split(members[np.argsort(along, kind="stable")], 2)[1]] += cut
     return block_of
-
-
-def bach_patients(tiles: Sequence[Tile]) -> np.ndarray:
-    """The test photos of eva's patient-disjoint split of BACH, which goes by the original numbering."""
-    order = sorted(range(len(tiles)), key=lambda row: (tiles[row].label, tiles[row].name))
-    found = [(tiles[row].label, PurePosixPath(tiles[row].name).stem[-3:]) for row in order]
-    classes = ("Benign", "InSitu", "Invasive", "Normal")
-    if found != [(label, f"{number:03}") for label in classes for number in range(1, 101)]:
-        raise Refusal(
-            "data.test_list=bach_patients needs BACH's own 400 photos, numbered 001 to 100 in each of "
-            f"{some(classes)}. Use those, or give a list of your own."
-        )
-    return np.sort(np.array(order)[np.r_[41:90, 139:169, 240:273, 345:368]])
-
-
-def listed(tiles: Sequence[Tile], source: str) -> np.ndarray:
-    """The tiles that a list names, each by its file name or by any longer end of its path."""
-    if not source:
-        return np.zeros(0, int)
-    if source == "bach_patients":
-        return bach_patients(tiles)
-    path = Path(source).expanduser()
-    by_file = collections.defaultdict(list)
-    for row, tile in enumerate(tiles):
-        by_file[PurePosixPath(tile.name).name].append(row)
-
-    def agreement(parts: tuple[str, ...], row: int) -> int:
-        pairs = zip(parts[::-1], PurePosixPath(canonical(tiles[row].path)).parts[::-1], strict=False)
-        return next((depth for depth, (a, b) in enumerate(pairs) if a != b), len(parts))
-
-    rows, unknown = set(), []
-    for name in map(canonical, listed_names(path)):
-        parts = PurePosixPath(name).parts
-        depths = {row: agreement(parts, row) for row in by_file[PurePosixPath(name).name]}
-        enough = max([min(len(parts), 2), *depths.values()])
-        best = [row for row, depth in depths.items() if depth == enough]
-        if len({tiles[row].path for row in best}) > 1:
-            raise Refusal(f"{path}: {name} could be {some(tiles[row].name for row in best)}. Add its folder.")
-        rows.update(best)
-        if not best:
-            unknown.append(name)
-    if unknown:
-        raise Refusal(f"{path} names tiles that the data lacks: {some(unknown, 3)}. Check it and data.path.")
-    if not rows:
-        raise Refusal(f"{path} names no tiles. Put one file name on each line.")
-    return np.array(sorted(rows))

@@ -1,45 +1,26 @@
 """Decoded tiles: checked once, then kept in memory if they fit, or read again when they are wanted."""
 
 import collections
-import concurrent.futures
-import hashlib
 import itertools
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from tqdm import tqdm
 
-from jaxkd.data.decode import Unreadable
-from jaxkd.data.resize import Size, conform
 from jaxkd.data.tiles import Tile
-from jaxkd.errors import Refusal
+from jaxkd.images.decode import Unreadable, digest
+from jaxkd.images.resize import Size, scaled
+from jaxkd.images.scale import SAME_SCALE, Scale
+from jaxkd.support.errors import Refusal, some
+from jaxkd.support.threads import WORKERS, ahead, in_batches, progress
 
-A = TypeVar("A")
-B = TypeVar("B")
-WORKERS = min(16, os.cpu_count() or 1)
 _SIZE_SAMPLE = 25
 
 
-def ahead(work: Callable[[A], B], items: Iterable[A], lead: int = WORKERS, workers: int = WORKERS) -> Iterator[B]:
-    """`map` on threads, which keep only a few items ahead of the reader so that memory stays bounded."""
-    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
-        started = (pool.submit(work, item) for item in items)
-        waiting = collections.deque(itertools.islice(started, 2 * lead))
-        while waiting:
-            waiting.extend(itertools.islice(started, 1))
-            yield waiting.popleft().result()
-
-
-def digest(pixels: np.ndarray) -> str:
-    hashed = hashlib.sha256(repr(pixels.shape).encode())
-    hashed.update(np.ascontiguousarray(pixels).data)
-    return hashed.hexdigest()[:32]
-
-
-def usual_size(tiles: Sequence[Tile]) -> Size:
-    """The commonest size in an even sample of `tiles`."""
+def usual_scale(tiles: Sequence[Tile], longest_side: int, mpp: float | None = None) -> Scale:
+    """The commonest µm/px, unless it is given, and the commonest size in an even sample of the tiles at that."""
+    scales = collections.Counter(tile.mpp for tile in tiles if tile.mpp)
+    mpp = mpp or max(scales, key=scales.__getitem__, default=None)
+    tiles = [tile for tile in tiles if not mpp or abs((tile.mpp or mpp) / mpp - 1) <= SAME_SCALE] or tiles
 
     def size(tile: Tile) -> Size | None:
         try:
@@ -48,16 +29,16 @@ def usual_size(tiles: Sequence[Tile]) -> Size:
             return None  # the store lists these
 
     sizes = collections.Counter(filter(None, ahead(size, tiles[:: max(1, len(tiles) // _SIZE_SAMPLE)])))
-    return max(sizes, key=lambda size: (sizes[size], size), default=(1, 1))
+    usual = max(sizes, key=lambda size: (sizes[size], size), default=(1, 1))
+    return Scale(usual, mpp, scaled(usual, min(longest_side, max(usual))))
 
 
 class Store:
-    """The pixels of `tiles` at one size. Refuses, naming them all, if any cannot be read."""
+    """The pixels of `tiles` at one scale. Refuses if any cannot be read."""
 
-    def __init__(self, tiles: Sequence[Tile], size: Size, resident_bytes: float) -> None:
-        self.tiles, self.size = tiles, size
+    def __init__(self, tiles: Sequence[Tile], scale: Scale, resident_bytes: float) -> None:
+        self.tiles, self.scale, size = tiles, scale, scale.working_size
         self.sizes: collections.Counter[Size] = collections.Counter()
-        self._change: Callable[[np.ndarray], np.ndarray] = lambda pixels: pixels
         fits = len(tiles) * size[0] * size[1] * 3 <= resident_bytes
         self.resident = np.empty((len(tiles), *size, 3), np.uint8) if fits else None
 
@@ -67,14 +48,14 @@ class Store:
             except Unreadable as error:
                 return error
             if self.resident is not None:
-                self.resident[row] = conform(pixels, size)
+                self.resident[row] = scale.bring(pixels, tiles[row].mpp)
             return pixels.shape[:2], digest(pixels)
 
         digests, broken = [], []
         # Several to a task, since handing over a small tile takes a fifth as long as decoding it.
         parts = in_batches(np.arange(len(tiles)), min(16, 1 + len(tiles) // (16 * WORKERS)))
         found = itertools.chain.from_iterable(ahead(lambda rows: list(map(scan, rows)), parts))
-        scans = tqdm(found, "Reading tiles", len(tiles), leave=False, disable=None)
+        scans = progress(found, "Reading tiles", len(tiles))
         for tile, scanned in zip(tiles, scans, strict=True):
             if isinstance(scanned, Unreadable):
                 broken.append(f"{tile.path} ({scanned})")
@@ -82,20 +63,18 @@ class Store:
                 self.sizes[scanned[0]] += 1
                 digests.append(scanned[1])
         if broken:
-            raise Refusal(f"Mend or remove the {len(broken)} unreadable tile(s): {'; '.join(broken)}.")
+            raise Refusal(f"Mend or remove the {len(broken)} unreadable tile(s): {some(broken)}.")
         self.digests = np.array(digests)
 
-    def transform(self, change: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> None:
-        """From now on `take` gives `rows` after `change`, which maps a batch of tiles to a batch."""
-        self._change = change
-        if self.resident is not None:
-            for part in tqdm(in_batches(rows, 16), "Normalising stain", leave=False, disable=None):
-                self.resident[part] = change(self.resident[part])
+    def pixels(self, row: int, scale: Scale | None = None) -> np.ndarray:
+        """At the store's scale, or at a model's own, such as a saved teacher's."""
+        tile = self.tiles[row]
+        if scale and scale != self.scale:
+            return scale.bring(self._read(tile), tile.mpp or self.scale.mpp)
+        return self.scale.bring(self._read(tile), tile.mpp) if self.resident is None else self.resident[row]
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        if self.resident is not None:
-            return self.resident[rows]
-        return self._change(np.stack([conform(self._read(self.tiles[row]), self.size) for row in rows]))
+        return np.stack([self.pixels(row) for row in rows]) if self.resident is None else self.resident[rows]
 
     def batches(self, rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
         return ahead(self.take, in_batches(rows, size))
@@ -106,7 +85,3 @@ class Store:
             return tile.pixels()
         except Unreadable as error:
             raise Refusal(f"{tile.path} can no longer be read ({error}). Restore it and run again.") from None
-
-
-def in_batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from jaxkd.data.tiles import Tile
+from jaxkd.images.restaining import H_AND_E
 
 SIZE = 96
 PER_CLASS = 60
-_STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])  # optical densities of haematoxylin and eosin
 
 # Nucleus size (px) and share of the area, how stretched the fibres are, and the share of clear spaces.
 _CLASSES = {
@@ -51,5 +51,5 @@ def texture(label: str, number: int) -> np.ndarray:
     tissue = 1 - above(np.abs(noise(7)), clear)
     haematoxylin = 0.12 + above(noise(nucleus, stretch**0.5), crowding) * (1.1 + 0.15 * noise(0.6))
     eosin = 0.55 + 0.16 * noise(0.9, stretch)
-    density = np.stack([haematoxylin, eosin], -1) * random.uniform(0.7, 1.3, 2) * tissue[..., None] @ _STAINS
+    density = np.stack([haematoxylin, eosin], -1) * random.uniform(0.7, 1.3, 2) * tissue[..., None] @ H_AND_E
     return np.clip(245 * np.exp(-density) + random.normal(0, 2, density.shape), 0, 255).astype(np.uint8)

@@ -1,15 +1,18 @@
 """A tile: where an image is, and what is known of it."""
 
 import dataclasses
-import hashlib
+import functools
+import os
 import re
-import unicodedata
 from collections.abc import Callable
 from typing import IO, NamedTuple
 
 import numpy as np
 
-from jaxkd.data.decode import Unreadable, decode
+from jaxkd.images.decode import Unreadable, decode
+from jaxkd.support.files import canonical, from_disk, to_disk
+
+_STAR = "\N{FULLWIDTH ASTERISK}"  # Windows allows no other
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +24,19 @@ class Tile:
     group: str = ""
     mpp: float | None = None
     place: tuple[int, int] | None = None  # x and y on its slide
+    slide: str = ""  # as a table names it
+    side: str = ""  # of the split, where a table gives it
+
+    @functools.cached_property
+    def slides(self) -> frozenset[str]:
+        """Its slide's names: in a table, and in its file's name."""
+        origin = origin_of(from_disk(self.path))
+        return frozenset({self.slide, origin.group if origin else ""} - {""})
+
+    @property
+    def origins(self) -> frozenset[str]:
+        """Every name of where it comes from."""
+        return self.slides | {self.group} - {""}
 
     def pixels(self) -> np.ndarray:
         try:
@@ -44,7 +60,7 @@ class Origin(NamedTuple):
 
 def tile_file_name(slide: str, x: int, y: int, mpp: float) -> str:
     """The name holds the tile's origin, which so survives being moved between folders, zipped or listed."""
-    return f"{slide}__x{x}_y{y}_mpp{mpp:.4g}.png"
+    return to_disk(f"{slide}__x{x}_y{y}_mpp{mpp:.4g}.png")
 
 
 def origin_of(name: str) -> Origin | None:
@@ -52,17 +68,11 @@ def origin_of(name: str) -> Origin | None:
     return Origin(found[1], float(found[4]), (int(found[2]), int(found[3]))) if found else None
 
 
-def slide_names(tile: Tile) -> set[str]:
-    """Its group, and the slide in its file's name, which `data.group_by` may have overruled."""
-    origin = origin_of(tile.path)
-    return {tile.group, origin.group if origin else ""} - {""}
+def folder_name(label: str) -> str:
+    """QuPath's classes, such as `Tumor: Positive`, may hold what a folder's name cannot. A closing star is kept."""
+    stem, star = (label[:-1], _STAR if os.name == "nt" else "*") if label.endswith("*") else (label, "")
+    return to_disk(re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.|\.$', "_", stem) + star)
 
 
-def group_digest(group: str) -> str:
-    """What a model keeps of a slide's name, which may be a patient's number."""
-    return hashlib.sha256(group.encode()).hexdigest()[:8]
-
-
-def canonical(name: str) -> str:
-    """One spelling for names from Windows (backslashes) and macOS (decomposed accents)."""
-    return unicodedata.normalize("NFC", name).replace("\\", "/")
+def folder_label(name: str) -> str:
+    return canonical(from_disk(name)).replace(_STAR, "*")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from jaxkd.classifier.verdicts import Verdicts
 from jaxkd.data.tiles import Tile
 
 _Z = 1.959964  # for 95%
@@ -14,14 +15,14 @@ _BINS = 10
 _DRAWS = 2000
 
 
-def score(tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarray) -> dict[str, Any]:
+def score(tiles: Sequence[Tile], classes: Sequence[str], verdicts: Verdicts) -> dict[str, Any]:
     if not tiles:
         return {}
-    names = [*classes, *sorted({tile.label for tile in tiles} - set(classes))]
+    labels, answers = [tile.label for tile in tiles], verdicts.names(classes)
+    names = [*classes, *sorted({*labels, *answers} - set(classes))]
     places = {name: place for place, name in enumerate(names)}
-    truth = np.array([places[tile.label] for tile in tiles])
-    probabilities = np.pad(probabilities.astype(float), ((0, 0), (0, len(names) - len(classes))))
-    predicted = probabilities.argmax(1)
+    truth, predicted = (np.array([places[name] for name in each]) for each in (labels, answers))
+    probabilities = np.pad(verdicts.probabilities.astype(float), ((0, 0), (0, len(names) - len(classes))))
     confusion = np.zeros((len(names), len(names)), int)
     np.add.at(confusion, (truth, predicted), 1)
     per_class = {name: _class_scores(confusion, place) for name, place in places.items()}
@@ -41,7 +42,7 @@ def score(tiles: Sequence[Tile], classes: Sequence[str], probabilities: np.ndarr
         "balanced_accuracy": mean_of("recall"),
         "macro_f1": mean_of("f1"),
         "auroc": mean_of("auroc"),
-        "calibration": _calibration(probabilities, truth),
+        "calibration": _calibration(probabilities, truth, predicted == truth),
         "per_class": per_class,
         "per_group": _by_group(groups, truth, predicted == truth, names) if by_group else None,
         "confusion": {"classes": names, "counts": confusion.tolist()},
@@ -116,8 +117,8 @@ def _class_scores(confusion: np.ndarray, place: int) -> dict[str, Any]:
     }
 
 
-def _calibration(probabilities: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
-    confidence, right = probabilities.max(1), probabilities.argmax(1) == truth
+def _calibration(probabilities: np.ndarray, truth: np.ndarray, right: np.ndarray) -> dict[str, Any]:
+    confidence = probabilities.max(1)
     bin_of = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
     bins = [
         {

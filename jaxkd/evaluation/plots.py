@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from jaxkd.files import atomically
+from jaxkd.support.fonts import families_for
 
 _COLOURS = {"model": "#5b3a9b", "teacher": "#d1691f"}
 
@@ -27,15 +26,16 @@ def picture(pixels: Any, longest_side: int = 256) -> str:
     return _url("jpeg", content)
 
 
-def _finish(figure: Figure, target: Path | None = None) -> str:
+def png_of(url: str) -> bytes:
+    return base64.b64decode(url.partition(",")[2])
+
+
+def _finish(figure: Figure) -> str:
     for axes in (each for each in figure.axes if not each.images):
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.2)
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=130)
-    if target:
-        with atomically(target) as draft:
-            draft.write_bytes(content.getvalue())
     return _url("png", content)
 
 
@@ -83,7 +83,7 @@ def reliability(bins: Sequence[dict[str, float]]) -> str:
     return _finish(figure)
 
 
-def against_labels(rows: Sequence[dict[str, Any]], target: Path) -> str:
+def against_labels(rows: Sequence[dict[str, Any]]) -> str:
     """A sweep's rows: each method's accuracy with its deviation over seeds, and the published one dotted."""
     figure = Figure(figsize=(6.4, 4), layout="constrained")
     axes, done = figure.subplots(), [row for row in rows if row["finished"]]
@@ -100,10 +100,10 @@ def against_labels(rows: Sequence[dict[str, Any]], target: Path) -> str:
     axes.set_xticks(ticks, [str(each) for each in ticks])
     axes.minorticks_off()
     _legend(axes)
-    return _finish(figure, target)
+    return _finish(figure)
 
 
-def confusions(matrices: Mapping[str, tuple[list[str], np.ndarray]], target: Path) -> str:
+def confusions(matrices: Mapping[str, tuple[list[str], np.ndarray]]) -> str:
     """Side by side, as percent of each true class."""
     columns = 2 if len(matrices) == 4 else min(3, len(matrices))
     rows = -(-len(matrices) // columns)
@@ -113,11 +113,12 @@ def confusions(matrices: Mapping[str, tuple[list[str], np.ndarray]], target: Pat
         axes.imshow(shares**0.6, cmap="Purples", vmin=0, vmax=1)
         axes.set(title=method, xlabel="predicted", ylabel="true")
         if len(names) <= 20:  # more would not be legible
-            axes.set_xticks(range(len(names)), names, rotation=90, fontsize=8, parse_math=False)
-            axes.set_yticks(range(len(names)), names, fontsize=8, parse_math=False)
+            style: Any = {"fontsize": 8, "parse_math": False, "fontfamily": families_for("".join(names))}
+            axes.set_xticks(range(len(names)), names, rotation=90, **style)
+            axes.set_yticks(range(len(names)), names, **style)
             for row, column in np.argwhere(shares >= 0.005):
                 colour = "white" if shares[row, column] > 0.45 else "black"
                 axes.text(
                     column, row, f"{100 * shares[row, column]:.0f}", ha="center", va="center", color=colour, size=8
                 )
-    return _finish(figure, target)
+    return _finish(figure)

@@ -3,8 +3,8 @@
 import warnings
 
 import numpy as np
-from scipy import linalg
-from scipy.cluster import vq
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 
 from jaxkd.fewshot.head import scaling, solve
 
@@ -20,23 +20,20 @@ def choose_tiles(
     if len(set(labels[labelled])) > 1:
         targets = np.eye(labels.max() + 1)[labels[labelled]]
         head = solve(features, widths, labelled, targets, candidates[:0], most_landmarks)
-        second, best = np.sort(head.scores(features, candidates), 1)[:, -2:].T
+        second, best = np.sort(head.scores(features[candidates]), 1)[:, -2:].T
         candidates = candidates[np.argsort(best - second, kind="stable")[: 2 * count + _SPARE]]
     # Not on the sphere, which would spread out a class that fills the pool and so lies at its centre.
     points = features[candidates] * scaling(features, widths)[1]
-    return candidates[_typical(points, count, np.random.default_rng(seed))]
+    return candidates[_typical(points, count, seed)]
 
 
-def _typical(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+def _typical(points: np.ndarray, count: int, seed: int) -> np.ndarray:
     """The point nearest each of `count` cluster centres, and never one twice."""
-    points = points - points.mean(0)
-    basis = random.standard_normal((len(points), _COMPONENTS), np.float32)
-    for _ in range(3):  # a few rounds of subspace iteration come near enough to the principal components
-        basis = linalg.qr(points @ (points.T @ basis), mode="economic")[0]
-    reduced = points @ linalg.qr(points.T @ basis, mode="economic")[0]
-    with warnings.catch_warnings(action="ignore"):  # of empty clusters, whose centres still get a point below
-        tries = [vq.kmeans2(reduced, count, 20, minit="++", seed=random)[0] for _ in range(min(8, 1 + 200 // count))]
-    centres = min(tries, key=lambda each: np.sum(vq.vq(reduced, each)[1] ** 2))
+    if count == len(points):
+        return np.arange(count)
+    reduced = PCA(min(_COMPONENTS, *points.shape), svd_solver="randomized", random_state=seed).fit_transform(points)
+    with warnings.catch_warnings(action="ignore"):  # of copies, whose centres still get a point each below
+        centres = KMeans(count, n_init=min(8, 1 + 200 // count), random_state=seed).fit(reduced).cluster_centers_
     chosen: list[int] = []
     for centre in centres:
         distances = np.sum((reduced - centre) ** 2, 1)

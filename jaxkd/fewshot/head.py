@@ -5,32 +5,52 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse, special
 
-from jaxkd.data.store import in_batches
 from jaxkd.models.texture import kernel, on_sphere
+from jaxkd.support.threads import in_batches
 
 RIDGE = 0.01
 _GUESS_RIDGE = 0.5  # so a guessed label counts for a fiftieth of a true one
 _ROUNDS = 8
 _NEIGHBOURS = 6  # counting the tile itself
-_OWN_SAY = 0.3
+_OWN_WEIGHT = 0.3
 _GUESS_SHARPNESS = 8
 _MOST_WEIGHT = 3
 _CHUNK = 2048
+_DIRECTIONS = 96
 
 
 class Head(NamedTuple):
     centre: np.ndarray
     gain: np.ndarray
+    nuisance: np.ndarray  # see `on_sphere`
     landmarks: np.ndarray
-    votes: np.ndarray
+    coefficients: np.ndarray
 
-    def scores(self, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        points = (on_sphere(np, features[part], self.centre, self.gain) for part in in_batches(rows, _CHUNK))
-        return np.concatenate([kernel(np, each, self.landmarks) @ self.votes for each in points])
+    def points(self, features: np.ndarray) -> np.ndarray:
+        return on_sphere(np, features, self.centre, self.gain, self.nuisance)
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        near = (kernel(np, self.points(part), self.landmarks) for part in in_batches(features, _CHUNK))
+        return np.concatenate([np.zeros((0, self.coefficients.shape[1])), *(each @ self.coefficients for each in near)])
+
+
+class Restaining(NamedTuple):
+    changes: np.ndarray  # of some labelled tiles' features, when they are restained
+    strength: float
+
+    def nuisance(self, gain: np.ndarray, backbones: int) -> np.ndarray:
+        """Shrinks each leading direction of the changes by 1/√(1 + strength × their mean square along it)."""
+        if not self.strength or not len(self.changes):
+            return np.zeros((0, len(gain)), np.float32)
+        scaled = self.changes * gain
+        squares, mixes = (each[..., -_DIRECTIONS:] for each in linalg.eigh(scaled @ scaled.T, driver="evd"))
+        squares = np.maximum(squares, 1e-6)
+        removed = 1 - 1 / np.sqrt(1 + self.strength * squares / len(scaled) / backbones)
+        return ((mixes * np.sqrt(removed / squares)).T @ scaled).astype(np.float32)
 
 
 def scaling(features: np.ndarray, widths: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
-    """A centre and gains that give each backbone an equal say, shared equally among its vectors."""
+    """A centre and gains that give each backbone equal weight, shared equally among its vectors."""
     spread, gains, start = features.std(0), [], 0
     for backbone in widths:
         for width in backbone:
@@ -49,6 +69,7 @@ def solve(
     pool: np.ndarray,
     most_landmarks: int,
     effects: sparse.csr_array | None = None,
+    restaining: Restaining | None = None,
 ) -> Head:
     """`labelled` and `pool` are rows of `features`, and `targets` the labelled rows' one-hot classes.
 
@@ -59,17 +80,14 @@ def solve(
     effects = sparse.csr_array((len(labelled), 0), dtype=np.float32) if effects is None else effects
     chosen = _spread_over_classes(targets.argmax(1))[:most_landmarks]
     centre, gain = scaling(features[labelled[chosen]], widths)
+    nuisance = (restaining or Restaining(features[:0], 0)).nuisance(gain, len(widths))
+    head = Head(centre, gain, nuisance, np.zeros(0), np.zeros(0))
     if len(labelled) > most_landmarks:
-        landmarks = on_sphere(np, features[labelled[chosen]], centre, gain)
-        head = Head(centre, gain, landmarks, np.zeros(0))
-        return head._replace(votes=_through_landmarks(head, features, labelled, targets, effects))
-    landmarks = on_sphere(np, features[np.append(labelled, pool)[:most_landmarks]], centre, gain)
-    return Head(
-        centre,
-        gain,
-        landmarks,
-        _self_trained(kernel(np, landmarks, landmarks), targets, (effects @ effects.T).toarray()),
-    )
+        head = head._replace(landmarks=head.points(features[labelled[chosen]]))
+        return head._replace(coefficients=_through_landmarks(head, features, labelled, targets, effects))
+    landmarks = head.points(features[np.append(labelled, pool)[:most_landmarks]])
+    coefficients = _self_trained(kernel(np, landmarks, landmarks), targets, (effects @ effects.T).toarray())
+    return head._replace(landmarks=landmarks, coefficients=coefficients)
 
 
 def slide_effects(groups: np.ndarray, labels: np.ndarray, variance: float) -> sparse.csr_array | None:
@@ -114,30 +132,30 @@ def _self_trained(gram: np.ndarray, targets: np.ndarray, shared: np.ndarray) -> 
     """
     known, classes = targets.shape
     ridges = np.full(len(gram), RIDGE, np.float32)
-    votes = _ridge(gram[:known, :known], ridges[:known], targets, shared)
+    coefficients = _ridge(gram[:known, :known], ridges[:known], targets, shared)
     if len(gram) == known:
-        return votes
+        return coefficients
     count = min(_NEIGHBOURS, len(gram) - 1)
     order = np.argpartition(-gram, count, axis=1)[:, : count + 1]
     reach, neighbours = np.take_along_axis(gram, order, 1).min(1), order[known:, :count]
     mutual = (np.take_along_axis(gram[known:], neighbours, 1) >= reach[neighbours] - 1e-6)[..., None]
     for _ in range(_ROUNDS):
-        scores = gram[:, : len(votes)] @ votes
-        heard = (scores[neighbours] * mutual).sum(1) / np.maximum(mutual.sum(1), 1)
-        guesses = special.softmax(_GUESS_SHARPNESS * (_OWN_SAY * scores[known:] + (1 - _OWN_SAY) * heard), 1)
+        scores = gram[:, : len(coefficients)] @ coefficients
+        around = (scores[neighbours] * mutual).sum(1) / np.maximum(mutual.sum(1), 1)
+        guesses = special.softmax(_GUESS_SHARPNESS * (_OWN_WEIGHT * scores[known:] + (1 - _OWN_WEIGHT) * around), 1)
         ridges[known:] = _GUESS_RIDGE / (guesses @ np.minimum(1 / classes / guesses.mean(0), _MOST_WEIGHT))
-        votes = _ridge(gram, ridges, np.vstack([targets, guesses - 1 / classes], dtype=np.float32), shared)
-    return votes
+        coefficients = _ridge(gram, ridges, np.vstack([targets, guesses - 1 / classes], dtype=np.float32), shared)
+    return coefficients
 
 
 def _through_landmarks(
     head: Head, features: np.ndarray, rows: np.ndarray, targets: np.ndarray, effects: sparse.csr_array
 ) -> np.ndarray:
-    """The same regression on every row, with votes for the landmarks alone (Nyström's method): linear in the rows."""
+    """The same regression, with coefficients for the landmarks alone (Nyström's method): linear in the rows."""
     normal = RIDGE * linalg.block_diag(kernel(np, head.landmarks, head.landmarks), np.eye(effects.shape[1]))
     pull = np.zeros((len(normal), targets.shape[1]))
     for part in in_batches(np.arange(len(rows)), _CHUNK):
-        points = on_sphere(np, features[rows[part]], head.centre, head.gain)
+        points = head.points(features[rows[part]])
         near = np.hstack([kernel(np, points, head.landmarks), effects[part].toarray()], dtype=np.float64)
         normal += near.T @ near
         pull += near.T @ targets[part]

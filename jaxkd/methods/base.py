@@ -9,11 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxkd.data.resize import Size, resize
-from jaxkd.data.views import Views
-from jaxkd.models.network import Network, Tree
+from jaxkd.images.resample import resize
+from jaxkd.images.resize import Size
+from jaxkd.images.scale import middle
+from jaxkd.images.views import Views
+from jaxkd.models.network import Network
+from jaxkd.support.trees import Tree
 
-Settings = Mapping[str, Array]  # the config's `loss` section, and `progress` through the phase from 0 to 1
+Settings = Mapping[str, Array]  # the config's `loss` section, `tiles_per_class`, and `progress` from 0 to 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,9 +28,15 @@ class Bound:
     dtype: DTypeLike
     variables: Tree
     train: bool
+    field: tuple[float, float] = (1, 1)  # the share of a tile that it sees, if it learnt at another scale
 
     def inputs(self, pixels: Array) -> Array:
         return self.network.normalise(pixels, self.dtype)
+
+    def whole_inputs(self, pixels: Array) -> Array:
+        """Whole tiles, at this network's own scale and input size."""
+        height, width = (round(side * share) for side, share in zip(pixels.shape[1:3], self.field, strict=True))
+        return self.inputs(resize(middle(jnp, pixels, (height, width)), self.size))
 
     def apply(
         self, method: str, *arguments: Any, stats: Tree | None = None, key: Array | None = None
@@ -41,8 +50,8 @@ class Bound:
         return output, changed.get("batch_stats", {})
 
     def whole(self, pixels: Array, key: Array | None = None) -> tuple[Array, Tree]:
-        """The logits for whole tiles, at this network's own input size."""
-        return self.apply("__call__", self.inputs(resize(pixels, self.size)), key=key)
+        """The logits for whole tiles, and the batch statistics after them."""
+        return self.apply("__call__", self.whole_inputs(pixels), key=key)
 
     def over_crops(self, stats: Tree, crops: Array, key: Array) -> tuple[Array, Tree]:
         """Maps the crop axis and never the examples, or BatchNorm would see batches of one."""
@@ -56,7 +65,7 @@ class Bound:
 
 class Models(NamedTuple):
     student: Bound
-    teacher: Bound | None
+    teacher: Bound | None  # only a `convolutional` method can count on it: see `Batch.teacher_logits`
     own: Tree  # the parameters that the method owns, which are trained with the student and then dropped
 
 
@@ -65,8 +74,9 @@ class Batch(NamedTuple):
 
     global_view: Array
     local_views: Array  # (crops, batch, side, side, 3)
-    labels: Array
+    labels: Array  # -1 for an unlabelled tile
     enlarged_view: Array | None = None  # one local crop, at the global size
+    teacher_logits: Array | None = None  # for a method that is taught
 
     @classmethod
     def of(cls, views: Views, key: Array, tiles: Array, labels: Array, size: Size) -> "Batch":
@@ -84,7 +94,9 @@ class Outcome(NamedTuple):
 class Method(NamedTuple):
     loss: Callable[[Models, Batch, Array, Settings], Outcome]
     taught: bool = False  # by a teacher
-    memorised: bool = False  # its batches hold unlabelled tiles too, and the teacher's probabilities as labels
+    memorised: bool = False  # its teacher judges each tile once, and not each view
+    unlabelled: bool = False  # its batches hold unlabelled tiles too
     crops: bool = False  # uses the local views
     convolutional: bool = False  # works on feature maps
     own: Callable[[Models, Array], Tree] | None = None  # makes its own parameters
+    code: str = ""  # a digest of a plug-in's source

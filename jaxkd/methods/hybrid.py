@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxkd.data.resize import resize
+from jaxkd.images.resample import resize
 from jaxkd.methods.base import Batch, Bound, Models, Outcome, Settings
 from jaxkd.methods.losses import correct, cross_entropy
-from jaxkd.models.network import Tree
+from jaxkd.support.trees import Tree
 
 
 def hybrid_blocks(models: Models, batch: Batch, key: Array, settings: Settings) -> Outcome:
@@ -21,13 +21,13 @@ def hybrid_blocks(models: Models, batch: Batch, key: Array, settings: Settings) 
     paths_key, head_key = jax.random.split(key)
     share = settings["hybrid_start"] + (1 - settings["hybrid_start"]) * settings["progress"]
     own_path = jax.random.bernoulli(paths_key, share, (student.network.stages,))
-    maps, stats = student.inputs(resize(batch.global_view, student.size)), student.variables["batch_stats"]
+    maps, stats = student.whole_inputs(batch.global_view), student.variables["batch_stats"]
     theirs, ours = _shapes(teacher), _shapes(student)
     for stage, other in _pairs(student, teacher):
         own, stats = student.apply("stage", stage, maps, stats=stats)
         if other is not None:
             if stage == other == 0:
-                entering = teacher.inputs(resize(batch.global_view, teacher.size))
+                entering = teacher.whole_inputs(batch.global_view)
             else:
                 entering = _adapt(maps, adapters[f"into{stage}"], theirs[other])
             lent = _adapt(teacher.apply("stage", other, entering)[0], adapters[f"from{stage}"], ours[stage + 1])

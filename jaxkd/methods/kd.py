@@ -7,8 +7,8 @@ from jaxkd.methods.losses import correct, cross_entropy, softened_divergence
 
 
 def distil(models: Models, batch: Batch, key: Array, settings: Settings) -> Outcome:
-    assert models.teacher
-    return towards(models.teacher.whole(batch.global_view)[0], models, batch, key, settings)
+    assert batch.teacher_logits is not None
+    return towards(batch.teacher_logits, models, batch, key, settings)
 
 
 def towards(teacher_logits: Array, models: Models, batch: Batch, key: Array, settings: Settings) -> Outcome:

@@ -1,6 +1,7 @@
 """KD-CTCNet: small crops learn to name the class that the whole tile was given."""
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxkd.methods.base import Batch, Models, Outcome, Settings
@@ -12,6 +13,7 @@ def local_global(models: Models, batch: Batch, key: Array, settings: Settings) -
     whole, stats = models.student.whole(batch.global_view, whole_key)
     crops, stats = models.student.over_crops(stats, batch.local_views, crops_key)
     main = cross_entropy(whole, batch.labels)
-    distill = focal(crops, whole.argmax(-1), settings["focal_gamma"])
+    gamma = jnp.where(settings["tiles_per_class"] <= settings["focal_up_to"], settings["focal_gamma"], 0)
+    distill = focal(crops, whole.argmax(-1), gamma)
     loss = (main.mean() + settings["local_weight"] * distill.mean()) / 2
     return Outcome(loss, stats, {"main": main, "distill": distill, "accuracy": correct(whole, batch.labels)})

@@ -4,17 +4,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxkd.data.resize import resize
 from jaxkd.methods.base import Batch, Models, Outcome, Settings
 from jaxkd.methods.losses import correct, cross_entropy, softened_divergence
-from jaxkd.models.network import Tree
+from jaxkd.support.trees import Tree
 
 MAPS, TEMPERATURE = 16, 0.4
 
 
 def self_boosting(models: Models, batch: Batch, key: Array, settings: Settings) -> Outcome:
     student, own = models.student, models.own
-    maps, stats = student.apply("features", student.inputs(resize(batch.global_view, student.size)))
+    maps, stats = student.apply("features", student.whole_inputs(batch.global_view))
     logits, _ = student.apply("head", maps, key=key)
 
     def true_logits(maps: Array) -> Array:

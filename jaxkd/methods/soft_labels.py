@@ -1,6 +1,5 @@
 """Distillation over labelled and unlabelled tiles, from probabilities that the teacher gave once for each."""
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxkd.methods.base import Batch, Models, Outcome, Settings
@@ -8,6 +7,7 @@ from jaxkd.methods.losses import correct, softened_divergence
 
 
 def soft_labels(models: Models, batch: Batch, key: Array, settings: Settings) -> Outcome:
+    assert batch.teacher_logits is not None
     logits, stats = models.student.whole(batch.global_view, key)
-    loss = softened_divergence(logits, jnp.log(batch.labels + 1e-12), settings["soft_temperature"]).mean()
-    return Outcome(loss, stats, {"accuracy": correct(logits, batch.labels.argmax(-1))})
+    loss = softened_divergence(logits, batch.teacher_logits, settings["soft_temperature"]).mean()
+    return Outcome(loss, stats, {"accuracy": correct(logits, batch.teacher_logits.argmax(-1))})

@@ -1,7 +1,7 @@
 """Convolution, and the only place that knows how each platform computes it quickly.
 
 Accelerators get XLA's own operation. On a CPU its gradients run at a fraction of the rate of a matrix
-product (hundreds of times slower when grouped), so there every case is rewritten.
+product (hundreds of times slower when grouped), so for training there every case is rewritten.
 """
 
 import contextlib
@@ -32,15 +32,15 @@ def _rewriting() -> bool:
     return jax.default_backend() == "cpu" and not _portable.get()
 
 
-def compiler_options(training: bool = False) -> dict[str, str]:
-    """For the outermost `jax.jit` around a network. They change its speed, not its result."""
+def compiler_options() -> dict[str, str]:
+    """For the training step's `jax.jit`. They change its speed, not its result."""
     if not _rewriting():
         return {}
     return {
         # XLA drops barriers before it fuses, and a gather fused with a reshape is not vectorised.
         "xla_disable_hlo_passes": "cse_barrier_expander",
-        # A step has branches to run side by side. Prediction runs whole batches so, and gains more from the cache.
-        "xla_cpu_scheduler_type": f"CPU_SCHEDULER_TYPE_{'CONCURRENCY' if training else 'MEMORY'}_OPTIMIZED",
+        # A step has branches to run side by side.
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_CONCURRENCY_OPTIMIZED",
     }
 
 
@@ -61,13 +61,6 @@ def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
         feature_group_count=x.shape[-1] // kernel.shape[2],
     )
-
-
-def convolve_scaled(x: Array, kernel: Array, stride: int, gain: Array, shift: Array) -> Array:
-    """A convolution and a frozen BatchNorm. Folded, they are one call of cuDNN, or one node of ONNX."""
-    if _rewriting():  # here the gain rides on the next loop for nothing, and folding would be a pass over the weights
-        return (convolve(x, kernel, stride) * gain + shift).astype(x.dtype)
-    return convolve(x, kernel * gain, stride) + shift.astype(x.dtype)
 
 
 def widens_cheaply(x: Array, kernel: Array, stride: int) -> bool:

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkd.models.convolution import computed_once, convolve, convolve_scaled, widens_cheaply
+from jaxkd.models.convolution import computed_once, convolve, widens_cheaply
 from jaxkd.models.cpu.dense import scatter
 
 MOMENTUM = 0.9
@@ -42,7 +42,8 @@ class BatchNorm(nn.Module):
         running_var = self.variable("batch_stats", "var", jnp.ones, shape)
         if not train:
             gain = scale * lax.rsqrt(running_var.value + EPSILON)
-            return convolve_scaled(x, kernel, conv.stride, gain, bias - running_mean.value * gain)
+            # Folded, the two are one call of cuDNN, or one node of ONNX.
+            return convolve(x, kernel * gain, conv.stride) + (bias - running_mean.value * gain).astype(x.dtype)
         if widens_cheaply(x, kernel, conv.stride):
             y, mean, var = _normalise_from_input(x, kernel, scale, bias)
         else:

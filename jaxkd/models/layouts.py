@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxkd.errors import Refusal
+from jaxkd.support.errors import Refusal
 
 Tensors = dict[str, np.ndarray]
 

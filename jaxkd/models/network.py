@@ -7,8 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-Tree = dict[str, Any]  # nested dictionaries of arrays
-
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -30,6 +28,8 @@ class Network(nn.Module):
     std: tuple[float, ...] = IMAGENET_STD
 
     head_name: ClassVar[str] = "fc"
+    convolutional: ClassVar[bool] = True  # its stages give maps of (batch, height, width, channels)
+    solved: ClassVar[bool] = False  # its head is solved for in closed form, and nothing is trained
 
     @property
     def stages(self) -> int:
@@ -50,12 +50,17 @@ class Network(nn.Module):
         return x
 
     def texture(self, x: Array) -> list[Array]:
-        """Vectors that describe texture. The last stage is left out: it knows objects, and does worse."""
+        """Texture features. The last stage is left out: it knows objects, and does worse."""
         found = []
         for index in range(self.stages - 1):
             x = self.stage(index, x)
             found += mean_and_spread(x, (1, 2))
         return found
+
+    @nn.nowrap
+    def texture_options(self, last_blocks: int) -> dict[str, Any]:
+        """The options that cut the last stage of `texture` to so many blocks, if it can be cut. 0 keeps them all."""
+        return {}
 
     @nn.nowrap
     def texture_size(self, size: tuple[int, int]) -> tuple[int, int]:
@@ -65,9 +70,17 @@ class Network(nn.Module):
     def pool(self, maps: Array) -> Array:
         return maps.mean((1, 2), dtype=jnp.float32)
 
-    @nn.compact
+    @nn.nowrap
+    def headless(self) -> "Network":
+        """Without the settings that only its head depends on."""
+        return self.clone(classes=0, dropout=0.0)
+
     def head(self, maps: Array, train: bool = False) -> Array:
-        pooled = nn.Dropout(self.dropout, deterministic=not train, name="drop")(self.pool(maps))
+        return self.logits(self.pool(maps), train)
+
+    @nn.compact
+    def logits(self, pooled: Array, train: bool = False) -> Array:
+        pooled = nn.Dropout(self.dropout, deterministic=not train, name="drop")(pooled)
         # From zero, so that a random head's first gradients do not scramble pretrained features.
         return nn.Dense(self.classes, kernel_init=nn.initializers.zeros, name=self.head_name)(pooled)
 

@@ -1,5 +1,7 @@
 """ResNets (He et al., 2016) and ResNeXts (Xie et al., 2017), with the stride on the 3×3 convolution."""
 
+from typing import Any
+
 import flax.linen as nn
 from jax import Array
 
@@ -41,6 +43,11 @@ class ResNet(Network):
     @property
     def stages(self) -> int:
         return len(self.depths)
+
+    @nn.nowrap
+    def texture_options(self, last_blocks: int) -> dict[str, Any]:
+        *first, last, unused = self.depths
+        return {"depths": [*first, min(last, last_blocks), unused]} if last_blocks else {}
 
     @nn.compact
     def stage(self, index: int, x: Array, train: bool = False) -> Array:

@@ -47,16 +47,16 @@ class Block(nn.Module):
         if class_only:
             x, query = x[:, :1], query[:, :, :1]
         affinity = (query @ key.mT).astype(jnp.float32) * (width // self.heads) ** -0.5
-        heard = computed_once((nn.softmax(affinity).astype(x.dtype) @ value).swapaxes(1, 2))
-        x = plus("ls1.gamma", dense("attn.proj", width, heard.reshape(x.shape)))
+        attended = computed_once((nn.softmax(affinity).astype(x.dtype) @ value).swapaxes(1, 2))
+        x = plus("ls1.gamma", dense("attn.proj", width, attended.reshape(x.shape)))
         y = dense("mlp.fc1", self.hidden * (1 + self.swiglu), norm("norm2"))
         y = nn.silu(y[:, : self.hidden]) * y[:, self.hidden :] if self.swiglu else _gelu(y)
         return plus("ls2.gamma", dense("mlp.fc2", width, y))
 
 
 def _gelu(x: Array) -> Array:
-    """The exact one. Written with erf, which XLA vectorises, and not with erfc as JAX has it."""
-    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+    """The exact one, in the form that XLA vectorises and ONNX Runtime fuses. JAX's own uses erfc."""
+    return x * (jax.lax.erf(x / 2**0.5) + 1) * 0.5
 
 
 class ViT(Network):
@@ -74,6 +74,7 @@ class ViT(Network):
     epsilon: float = 1e-6
 
     head_name: ClassVar[str] = "head"
+    convolutional: ClassVar[bool] = False
 
     @nn.compact
     def stage(self, index: int, x: Array, train: bool = False, class_only: bool = False) -> Array:

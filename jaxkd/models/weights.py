@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,16 +9,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import safetensors
-import safetensors.numpy
 from flax import traverse_util
 
-from jaxkd import download, models
-from jaxkd.errors import Refusal, some
-from jaxkd.files import read_json
-from jaxkd.models import layouts
+from jaxkd.models import layouts, registry
 from jaxkd.models.convolution import portable
-from jaxkd.models.network import IMAGENET_MEAN, IMAGENET_STD, Network, Tree
+from jaxkd.models.network import IMAGENET_MEAN, IMAGENET_STD, Network
+from jaxkd.support import download
+from jaxkd.support.errors import Refusal, some
+from jaxkd.support.files import read_json
+from jaxkd.support.trees import Tree, read_tensors
 
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 EXAMPLE = jax.ShapeDtypeStruct((1, 32, 32, 3), jnp.float32)
@@ -30,27 +28,20 @@ def shapes(network: Network, method: str = "__call__") -> Tree:
         return jax.eval_shape(functools.partial(network.init, method=method), jax.random.key(0), EXAMPLE)
 
 
-def digest(variables: Tree) -> str:
-    hashed = hashlib.sha256()
-    for leaf in jax.tree.leaves(variables):
-        hashed.update(np.ascontiguousarray(leaf).data)
-    return hashed.hexdigest()
-
-
 def starting_weights(name: str, classes: int, source: str, seed: int, key: str) -> tuple[dict[str, Any], Tree]:
     """An architecture's options and variables. `source`, the value of `key`, is as for `fetch`, or random."""
     if source == "random":
         with portable():
             # The default generator takes many seconds to compile, once for each shape.
             random_key = jax.random.key(seed, impl="rbg")
-            variables = jax.jit(models.build(name, classes).init)(random_key, jnp.zeros(EXAMPLE.shape))
+            variables = jax.jit(registry.build(name, classes).init)(random_key, jnp.zeros(EXAMPLE.shape))
         return {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}, variables
     found = fetch(name, source, key)
     return found.options, with_new_head(found, classes, f"{source} ({key}) does not hold {name}")
 
 
 def with_new_head(found: layouts.Recognised, classes: int, fault: str) -> Tree:
-    network = models.build(found.architecture, classes, **found.options)
+    network = registry.build(found.architecture, classes, **found.options)
     return port(shapes(network), found.tensors, fault, {network.head_name})
 
 
@@ -59,15 +50,15 @@ def fetch(name: str | None, source: str, key: str) -> layouts.Recognised:
 
     Without the `name` of a particular architecture, the tensors say what they are.
     """
-    usual = name and models.ARCHITECTURES[name].pretrained
+    usual, layout = (registry.find(name).pretrained, registry.find(name).layout) if name else (None, "any")
     if source == "pretrained" and not usual:
         raise Refusal(f"{name} has no ImageNet weights. Set {key} to a file of yours, or to random.")
     path, config = _locate(usual if usual and source == "pretrained" else source, key)
-    tensors = layouts.in_timms_names(read(path))
+    tensors = layouts.in_timms_names(read_tensors(path))
     found = layouts.Recognised(name or "", {}, tensors)
-    if name in (None, "resnet", "vit", "dinov2_small"):
+    if layout:
         found = layouts.recognise(source, tensors, config)
-        if name and (name == "resnet") != (found.architecture == "resnet"):
+        if name and found.architecture != layout:
             raise Refusal(f"{source} ({key}) holds a {found.architecture}, not a {name}. Name what it holds.")
     stated = config.get("pretrained_cfg", config)
     found.options["mean"] = stated.get("mean") or stated.get("image_mean") or IMAGENET_MEAN
@@ -84,24 +75,17 @@ def _locate(source: str, key: str) -> tuple[Path, dict[str, Any]]:
         if source.count("/") != 1 or source.startswith(("/", ".", "~")) or path.suffix == ".safetensors":
             raise Refusal(f"{key}: there is no file {path}. Give a .safetensors file or a name such as timm/NAME.")
         path = download.from_hub(source, "model.safetensors", f"set {key} to the file")
-        if not any(source == each.pretrained for each in models.ARCHITECTURES.values()):
+        if not any(source == each.pretrained for each in registry.ARCHITECTURES.values()):
             mend = f"set {key} to a folder with it and the weights"
             if "model_type" in read_json(download.from_hub(source, "config.json", mend)):  # from transformers
                 with contextlib.suppress(download.Absent):
                     download.from_hub(source, "preprocessor_config.json", mend)
         else:
-            return path, models.USUAL_CONFIGS.get(source, {})
+            return path, registry.USUAL_CONFIGS.get(source, {})
     config: dict[str, Any] = {}
     for beside in (path.with_name("config.json"), path.with_name("preprocessor_config.json")):
         config |= read_json(beside) if beside.is_file() else {}
     return path, config
-
-
-def read(path: Path) -> dict[str, np.ndarray]:
-    try:
-        return safetensors.numpy.load_file(path)
-    except safetensors.SafetensorError as error:
-        raise Refusal(f"{path} is damaged or is not a safetensors file ({error}). Supply a whole one.") from None
 
 
 def torch_name(path: tuple[str, ...]) -> str:

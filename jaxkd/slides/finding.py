@@ -1,43 +1,64 @@
 """Sorts a command's inputs into slides and tiles, and names the slides."""
 
 import collections
+import dataclasses
 import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import openslide
-
-from jaxkd.data.decode import SUFFIXES
+from jaxkd.data.label_tables import Columns
 from jaxkd.data.sources import find_tiles
-from jaxkd.data.tiles import Tile, canonical
-from jaxkd.errors import Refusal, some
-from jaxkd.slides.reading import any_size
+from jaxkd.data.tiles import Tile
+from jaxkd.images.decode import SLIDE_SUFFIXES, SUFFIXES, is_slide
+from jaxkd.images.scale import check_mpp
+from jaxkd.slides.reading import Slide
+from jaxkd.support.errors import Refusal, some
+from jaxkd.support.files import canonical
 
-# MIRAX, DICOM and Hamamatsu's VMS are several files each. Of the last two, name one file.
-SLIDE_SUFFIXES = {".bif", ".czi", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide", ".vms", ".vmu"}
-_TIMES_A_TILE, _LEAST_SIDE = 4, 512
 _TAKEN = ("areas", "predictions", "tiles")  # by other files of an output folder
+Inputs = str | Path | Sequence[str | Path]
+
+
+class SlideFile(NamedTuple):
+    path: Path
+    mpp: float | None  # in place of its own: from a table, or `--mpp` for a slide that was named alone
+    mpp_if_missing: float | None
+    alone: bool
+
+    def as_before(self, record: Mapping[str, Any]) -> "SlideFile":
+        """A scale that the user once gave for this slide holds when it comes again among others."""
+        earlier = None if self.alone else record.get("given_mpp")
+        return self._replace(mpp=self.mpp or earlier, mpp_if_missing=self.mpp_if_missing or record.get("mpp"))
+
+    def open(self) -> Slide:
+        return Slide(self.path, self.mpp, self.mpp_if_missing)
 
 
 def sort_inputs(
-    inputs: Sequence[str | Path], out: Path, kind: str | None, tile_side: int
-) -> tuple[list[Path], list[Tile]]:
-    """Slides and tiles. `kind` is `slide`, `tile`, or None to tell by each file."""
+    inputs: Inputs, out: Path, kind: str | None, tile_side: int, mpp: float | None, columns: Columns
+) -> tuple[list[SlideFile], list[Tile]]:
+    """Slides and tiles. `kind` is `slide`, `tile`, or None to tell by each file.
+
+    `mpp` overrides the scale of one file that is named alone. Of several, it is for those that state none.
+    """
+    check_mpp("--mpp", mpp)
     if kind not in (None, "slide", "tile"):
         raise Refusal(f"An input cannot be read as {kind!r}. Say tile or slide.")
-    slides, tiles = dict[Path, Path](), []
-    for source in inputs:
+    slides, tiles, sources = dict[Path, SlideFile](), [], [inputs] if isinstance(inputs, str | Path) else inputs
+    for source in sources:
         given = Path(source).expanduser().absolute()
         suffixes = SUFFIXES | SLIDE_SUFFIXES | ({".dcm"} if given.is_file() else set())
-        for tile in find_tiles(source, suffixes):
+        for tile in find_tiles(source, suffixes, columns):
             path = Path(tile.path)
             if given.is_dir() and _is_output(path, given, out):
                 continue
-            if kind == "slide" or (not kind and _is_slide(path, tile_side)):
-                slides.setdefault(path.resolve(), path)
+            alone = len(sources) == 1 and path == given
+            stated = (alone and mpp) or tile.mpp
+            if kind == "slide" or (not kind and is_slide(path, tile_side)):
+                slides.setdefault(path.resolve(), SlideFile(path, stated, mpp, alone))
             else:
-                tiles.append(tile)
+                tiles.append(dataclasses.replace(tile, mpp=stated or mpp))
     return list(slides.values()), tiles
 
 
@@ -46,18 +67,6 @@ def _is_output(path: Path, folder: Path, out: Path) -> bool:
     if path.suffix == ".png" and path.with_suffix(".map.json").exists():
         return True
     return out.resolve() != folder.resolve() and folder.resolve() in out.resolve().parents and out in path.parents
-
-
-def _is_slide(path: Path, tile_side: int) -> bool:
-    """A tiled or pyramidal file that is larger than a tile, or a plain one that is several times as large."""
-    if path.suffix.lower() not in SUFFIXES:
-        return True
-    try:
-        with any_size(path) as image:
-            side, tiled = max(image.size), image.format == "TIFF" and 322 in image.tag_v2  # type: ignore[attr-defined]
-    except Exception:  # image decoders raise many kinds, and reading it will name the cause
-        return path.is_file() and bool(openslide.OpenSlide.detect_format(path))
-    return side > (tile_side if tiled else max(_TIMES_A_TILE * tile_side, _LEAST_SIDE))
 
 
 def fingerprint(path: Path) -> str:
@@ -73,10 +82,11 @@ def fingerprint(path: Path) -> str:
     return f"{size}-{hashed.hexdigest()[:32]}"
 
 
-def named(slides: Sequence[Path], records: Mapping[str, Mapping[str, Any]]) -> dict[str, Path]:
+def named(files: Sequence[SlideFile], records: Mapping[str, Mapping[str, Any]]) -> dict[str, SlideFile]:
     """A slide that an output folder has a record of keeps its name, whatever other slides come with it now."""
     earlier = {record["path"]: name for name, record in records.items()}
-    names = {earlier.get(str(path), name): path for name, path in _by_stem(slides).items()}
+    slides = {each.path: each for each in files}
+    names = {earlier.get(str(path), name): slides[path] for name, path in _by_stem(list(slides)).items()}
     if len(names) < len(slides):
         raise Refusal(f"The slides {some(slides)} cannot be told from those in the output folder. Change --out.")
     return names

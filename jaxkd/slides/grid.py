@@ -1,13 +1,17 @@
 """The cells that a slide is divided into, and the tile that stands for each."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
+import shapely
 
-from jaxkd.data.decode import Unreadable
-from jaxkd.errors import Refusal
-from jaxkd.slides.reading import Box, Slide
+from jaxkd.images.decode import Unreadable
+from jaxkd.slides.formats import Box
+from jaxkd.slides.reading import Slide
+from jaxkd.support.cache import key_of
+from jaxkd.support.errors import Refusal
 
 MOST_CELLS = 20_000_000
 MOST_ENLARGEMENT = 4.2  # a 5× scan still serves a model of 20× tiles, if poorly
@@ -42,6 +46,25 @@ class Grid:
     @property
     def shape(self) -> tuple[int, int]:
         return -(-self.slide.bounds.height // self.step[0]), -(-self.slide.bounds.width // self.step[1])
+
+    @functools.cached_property
+    def key(self) -> str:
+        """For the cache. It changes with the file."""
+        path = self.slide.path.resolve()
+        file = path, path.stat().st_size, path.stat().st_mtime_ns
+        return key_of(file, self.slide.mpp, self.tile_size, self.window, self.step)
+
+    @property
+    def whole_cells(self) -> np.ndarray:
+        """Those that the edge does not cut short, whose tiles overlap no others."""
+        whole = np.zeros(self.shape, bool)
+        whole[: self.slide.bounds.height // self.step[0], : self.slide.bounds.width // self.step[1]] = True
+        return whole
+
+    def squares(self, places: np.ndarray) -> np.ndarray:
+        """The outlines of these cells' tiles."""
+        x, y, width, height = np.array([self.tile_box(*place) for place in places.tolist()]).reshape(-1, 4).T
+        return shapely.box(x, y, x + width, y + height)
 
     def cells(self, row: int, column: int, rows: int = 1, columns: int = 1) -> Box:
         bounds, (down, across) = self.slide.bounds, self.step

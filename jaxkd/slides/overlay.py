@@ -1,27 +1,28 @@
 """A slide's picture beside its map, with a legend and a scale bar."""
 
-import colorsys
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import imagecodecs
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from jaxkd.files import atomically
+from jaxkd.data.colours import Colour
 from jaxkd.slides.grid import Grid
+from jaxkd.support import fonts
+from jaxkd.support.files import from_disk
 
-Colour = tuple[int, ...]
 GLASS, MISSING = -1, -2  # cells with no class
-# Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
-_COLOURS = ["f0e442", "d55e00", "009e73", "0072b2", "56b4e9", "e69f00", "cc79a7", "999999", "5b3a9b", "8c510a"]
-_MOST_LISTED, _LINE, _MARGIN, _LEAST_SIDE = 40, 34, 16, 700
+_MOST_LISTED, _LINE, _MARGIN, _LEAST_SIDE, _TEXT = 40, 34, 16, 700, 22
 
 
-def palette(count: int) -> list[Colour]:
-    more = (colorsys.hsv_to_rgb(0.618 * number % 1, 0.75, 0.9) for number in range(count))
-    colours = [tuple(bytes.fromhex(each)) for each in _COLOURS] + [tuple(round(255 * c) for c in each) for each in more]
-    return colours[:count]
+class ClassArea(NamedTuple):
+    name: str
+    colour: Colour
+    mm2: float
+    is_tissue: bool
 
 
 def draw_overlay(
@@ -31,8 +32,7 @@ def draw_overlay(
     grid: Grid,
     cells: np.ndarray,
     unfamiliar: np.ndarray,
-    areas: Mapping[str, float],
-    glass: int | None,
+    areas: Sequence[ClassArea],
 ) -> None:
     """The map starts at the top left corner, and keeps the slide's proportions. `areas` are in the classes' order."""
     zoom, bounds = max(1, _LEAST_SIDE / max(picture.size)), grid.slide.bounds
@@ -40,7 +40,7 @@ def draw_overlay(
     # Each pixel asks which cell it lies in, so that nothing drifts where the last cells are cut short.
     rows = ((np.arange(height) + 0.5) * bounds.height / height // grid.step[0]).astype(int)
     columns = ((np.arange(width) + 0.5) * bounds.width / width // grid.step[1]).astype(int)
-    painted, colours = cells[rows[:, None], columns], palette(len(areas))
+    painted, colours = cells[rows[:, None], columns], [each.colour for each in areas]
     paint = Image.fromarray(np.array([*colours, (0, 0, 0), (0, 0, 0)], np.uint8)[painted])
     picture = picture.resize((width, height))
     tinted = Image.blend(picture.convert("L").convert("RGB"), paint, 0.55)
@@ -48,16 +48,16 @@ def draw_overlay(
     stripes = unfamiliar[rows[:, None], columns] & (np.add.outer(np.arange(height), np.arange(width)) % 10 == 0)
     mapped.paste("black", mask=Image.fromarray(stripes))
 
-    total = sum(area for place, area in enumerate(areas.values()) if place != glass)
+    total = sum(each.mm2 for each in areas if each.is_tissue)
     slide_area = bounds.width * bounds.height * grid.slide.mpp**2 / 1e6
     lines: list[tuple[Colour | None, str]] = [
-        (None, title),
+        (None, from_disk(title)),
         (None, f"Tissue: {total:.2f} mm², {total / slide_area:.0%} of the slide"),
     ]
-    listed = sorted(sorted(enumerate(areas.items()), key=lambda each: -each[1][1])[:_MOST_LISTED])
+    listed = sorted(areas, key=lambda each: -each.mm2)[:_MOST_LISTED]
     lines += [
-        (colours[n], f"{name}: {area:.2f} mm²" + f", {area / (total or 1):.0%}" * (n != glass))
-        for n, (name, area) in listed
+        (colour, f"{name}: {mm2:.2f} mm²" + (f", {mm2 / (total or 1):.0%}" if is_tissue else ", not tissue"))
+        for name, colour, mm2, is_tissue in sorted(listed, key=areas.index)
     ]
     if unfamiliar.any():
         lines.append((None, f"Striped: unlike any training tile, {unfamiliar.sum() / np.sum(cells >= 0):.0%}"))
@@ -67,10 +67,13 @@ def draw_overlay(
 
 
 def _save_with_legend(target: Path, mapped: Image.Image, lines: list[tuple[Colour | None, str]], mpp: float) -> None:
-    from matplotlib import get_data_path  # Pillow's own font has no accents, Greek or Cyrillic
+    def write(left: float, top: int, text: str) -> None:
+        for piece, font in fonts.runs(text[:80], _TEXT):
+            draw.text((left, top + _TEXT - 2), piece, "black", font, anchor="ls")
+            left += font.getlength(piece)
 
-    font = ImageFont.truetype(Path(get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), 22)
-    wide = max(math.ceil(font.getlength(text[:80])) for _, text in lines) + _LINE
+    widths = (sum(font.getlength(piece) for piece, font in fonts.runs(text[:80], _TEXT)) for _, text in lines)
+    wide = math.ceil(max(widths)) + _LINE
     page = Image.new("RGB", (mapped.width + wide + 2 * _MARGIN, max(mapped.height, _LINE * (len(lines) + 3))), "white")
     page.paste(mapped)
     draw, left = ImageDraw.Draw(page), mapped.width + _MARGIN
@@ -78,10 +81,9 @@ def _save_with_legend(target: Path, mapped: Image.Image, lines: list[tuple[Colou
         top = _MARGIN + number * _LINE
         if colour:
             draw.rectangle((left, top, left + 24, top + 24), colour)
-        draw.text((left + _LINE * bool(colour), top), text[:80], "black", font)
+        write(left + _LINE * bool(colour), top, text)
     decade = 10 ** math.floor(math.log10(wide * mpp))
     length, top = max(each * decade for each in (1, 2, 5) if each * decade <= wide * mpp), _LINE * (len(lines) + 1)
     draw.rectangle((left, top, left + length / mpp, top + 4), "black")
-    draw.text((left, top + 10), f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm", "black", font)
-    with atomically(target) as draft:
-        page.save(draft, "png", compress_level=1)
+    write(left, top + 10, f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm")
+    target.write_bytes(imagecodecs.png_encode(np.asarray(page), level=1, filter=imagecodecs.PNG.FILTER.SUB))

@@ -1,59 +1,105 @@
-"""Which cells hold tissue. Each is judged alone, so a slide may be all tissue, or none."""
+"""Which cells of a slide hold tissue. Each is judged from the pixels near it, so a slide may be all tissue, or none."""
 
+import io
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
-from jaxkd.data.decode import Unreadable
-from jaxkd.data.glass import holds_tissue
-from jaxkd.data.store import ahead
+from jaxkd.images.decode import Unreadable
+from jaxkd.images.glass import LEAST_DETAIL, SAMPLE_MPP, Evidence, evidence, holds_tissue
 from jaxkd.slides.grid import Grid
+from jaxkd.support import cache
+from jaxkd.support.threads import ahead
 
-MASK_MPP = 4.0  # fine enough to see the walls of fat cells
-_BLOCK = 2048  # level-0 pixels that are read at once
-_LARGEST_HOLE = 200**2  # µm², about a large fat cell
+_VERSION = 1  # raise it when the rule changes, and old masks go unread
+_BLOCK = 384  # samples that are judged at once
+_FIELD = 75  # µm: a speck in a smaller cell is judged on a field of this size
+_FAT_CELL = 150  # µm
+_SOLID = 0.25  # of a cell is dense or stained, where fat has less
+_PARTS = 3  # across a cell, for telling how much of it the tissue reaches
+_LONGEST_PICTURE = 2000
 
 
-def find_tissue(grid: Grid) -> tuple[np.ndarray, Image.Image]:
-    """A bool for each cell, and a picture of the slide. A cell that cannot be read counts as tissue."""
-    tall, wide = (max(8, round(step * grid.slide.mpp / MASK_MPP)) for step in grid.step)
-    (rows, columns), bounds = grid.shape, grid.slide.bounds
-    span = max(1, _BLOCK // max(grid.step))
-    scale = min(1, 2000 / max(bounds.width, bounds.height))
+class Mask(NamedTuple):
+    tissue: np.ndarray  # a bool for each cell. One that cannot be read counts as tissue
+    near_empty: np.ndarray  # of those, the ones beside glass that hold only a sliver or a speck
+    picture: np.ndarray  # of the slide
+
+
+def find_tissue(grid: Grid) -> Mask:
+    def made() -> bytes:
+        np.savez(file := io.BytesIO(), *_mask(grid))
+        return file.getvalue()
+
+    return Mask(*np.load(io.BytesIO(cache.remembered(cache.key_of("mask", _VERSION, grid.key), made))).values())
+
+
+def _mask(grid: Grid) -> Mask:
+    from scipy import ndimage  # slow to import
+
+    shares, reach, picture = _survey(grid)
+    solid = np.maximum(shares.dense, shares.stained)
+    field, fat_cell = (
+        [max(1, round(size / step / grid.slide.mpp)) for step in grid.step] for size in (_FIELD, _FAT_CELL)
+    )
+    nearby = ndimage.uniform_filter(np.maximum(shares.clear_detail, solid), field) >= 0.999 * LEAST_DETAIL
+    tissue = holds_tissue(np, shares) & (nearby | (solid >= _SOLID))
+    # The inside of a fat cell is as clear as glass, and is known by the thin walls around it.
+    tissue |= ndimage.grey_closing(tissue & (solid < _SOLID) & (reach > 0.25), fat_cell) & (solid < _SOLID)
+    return Mask(tissue, tissue & (reach < 0.25) & ndimage.maximum_filter(~tissue, 3), picture)
+
+
+def _survey(grid: Grid) -> tuple[Evidence, np.ndarray, np.ndarray]:
+    """Each cell's shares of evidence, the share of its parts that have any, and a picture of the slide."""
+    bounds, (rows, columns) = grid.slide.bounds, grid.shape
+    sample = max(1, SAMPLE_MPP / grid.slide.mpp, grid.window[0] / grid.tile_size[0])  # in level-0 pixels
+    span, scale = max(1, int(_BLOCK * sample / max(grid.step))), min(1, _LONGEST_PICTURE / max(bounds[2:]))
     picture = Image.new("RGB", (max(1, round(bounds.width * scale)), max(1, round(bounds.height * scale))), "white")
-    mask = np.ones((rows, columns), bool)
+    found = np.ones((len(Evidence._fields) + 1, rows, columns), np.float32)
 
     def judge(row: int, column: int, span: int) -> None:
-        box, judged = grid.cells(row, column, span, span), mask[row : row + span, column : column + span]
-        left, top, right, bottom = (
-            round(each * scale)
-            for each in np.add((0, 0, box.width, box.height), (box.x - bounds.x, box.y - bounds.y) * 2)
-        )
-        width, height = -(-box.width * wide // grid.step[1]), -(-box.height * tall // grid.step[0])
+        box, judged = grid.cells(row, column, span, span), found[:, row : row + span, column : column + span]
+        corner = (box.x - bounds.x, box.y - bounds.y) * 2
+        left, top, right, bottom = (round(each * scale) for each in np.add((0, 0, box.width, box.height), corner))
+        width, height = (max(1, round(side / sample)) for side in box[2:])
         try:
             seen = grid.slide.read(box, max(width, right - left), max(height, bottom - top), sharp=False)
         except Unreadable:
-            for down, across in np.ndindex(judged.shape if span > 1 else (0, 0)):
+            for down, across in np.ndindex(judged.shape[1:] if span > 1 else (0, 0)):
                 judge(row + down, column + across, 1)
             return
         if right > left and bottom > top:
-            picture.paste(Image.fromarray(seen).resize((right - left, bottom - top)), (left, top))
+            picture.paste(Image.fromarray(seen).resize((right - left, bottom - top), Image.Resampling.BOX), (left, top))
         samples = np.asarray(Image.fromarray(seen).resize((width, height), Image.Resampling.BOX))
-        samples = np.pad(samples, ((0, -height % tall), (0, -width % wide), (0, 0)), mode="symmetric")
-        by_cell = samples.reshape(len(judged), tall, -1, wide, 3)[:, 1:-1, :, 1:-1].swapaxes(
-            1, 2
-        )  # neighbours bleed in
-        judged[:] = holds_tissue(np, by_cell.reshape(*judged.shape, -1, 3).astype(np.float32))
+        down, across = (
+            np.minimum(np.arange(count + 1) * step, side) * length / side
+            for count, step, side, length in zip(judged.shape[1:], grid.step, box[:1:-1], (height, width), strict=True)
+        )
+        judged[:] = _by_cell(samples, down, across)
 
-    corners = itertools.product(range(0, rows, span), range(0, columns, span))
-    for _ in ahead(lambda corner: judge(*corner, span), corners):
+    for _ in ahead(
+        lambda corner: judge(*corner, span), itertools.product(range(0, rows, span), range(0, columns, span))
+    ):
         pass
-    return _without_small_holes(mask, _LARGEST_HOLE / (grid.step[0] * grid.step[1] * grid.slide.mpp**2)), picture
+    return Evidence(*found[:-1]), found[-1], np.asarray(picture)
 
 
-def _without_small_holes(mask: np.ndarray, most_cells: float) -> np.ndarray:
-    """The inside of a fat cell is as clear as glass."""
-    holes = ndimage.label(ndimage.binary_fill_holes(mask) & ~mask)[0]
-    return mask | (np.bincount(holes.ravel()) <= most_cells)[holes] & (holes > 0)
+def _by_cell(samples: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """`down` and `across` are the edges of the cells, in samples."""
+    marks = evidence(np, samples[None].astype(np.float32))
+    maps = np.concatenate([*marks, marks.clear_detail | marks.dense_detail | marks.stained]).astype(np.float32)
+    shares = _averaging(down, len(samples)) @ maps[:-1] @ _averaging(across, samples.shape[1]).T
+    parts = _averaging(down, len(samples), _PARTS) @ maps[-1] @ _averaging(across, samples.shape[1], _PARTS).T
+    reach = (parts >= LEAST_DETAIL).reshape(len(down) - 1, _PARTS, -1, _PARTS).mean((1, 3))
+    return np.concatenate([shares, reach[None]])
+
+
+def _averaging(edges: np.ndarray, length: int, parts: int = 1) -> np.ndarray:
+    """A matrix that averages each part of each cell, less the cell's rim, into which its neighbours bleed."""
+    rims = np.minimum(1, np.diff(edges) / 6)
+    cuts = np.linspace(edges[:-1] + rims, edges[1:] - rims, parts + 1).T
+    starts, ends, places = cuts[:, :-1].reshape(-1, 1), cuts[:, 1:].reshape(-1, 1), np.arange(length)
+    overlap = np.maximum(0, np.minimum(ends, places + 1) - np.maximum(starts, places))
+    return (overlap / overlap.sum(1, keepdims=True)).astype(np.float32)

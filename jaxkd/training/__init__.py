@@ -1,1 +1,1 @@
-"""One step, one loop, and the phases that an experiment is made of."""
+"""The one step and the one loop, which know no method."""

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from jaxkd import hosts
-from jaxkd.errors import Refusal
+from jaxkd.hardware import hosts
+from jaxkd.support.errors import Refusal
 from jaxkd.training.step import State
 
 

@@ -9,7 +9,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.summary import scalar
 
-from jaxkd.files import write_text
+from jaxkd.support.files import write_text
 
 Row = dict[str, Any]
 

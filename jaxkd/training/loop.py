@@ -10,45 +10,45 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jaxkd import devices, hosts
-from jaxkd.classifier import Classifier
-from jaxkd.data.batches import training_batches
+from jaxkd.classifier.model import Classifier
 from jaxkd.data.dataset import Dataset
-from jaxkd.errors import Refusal
-from jaxkd.fewshot.features import probabilities_of
+from jaxkd.data.leaks import Seen
+from jaxkd.hardware import devices, hosts
+from jaxkd.support.errors import Refusal
 from jaxkd.training import signals
+from jaxkd.training.batches import training_batches
 from jaxkd.training.checkpoints import Checkpoints
+from jaxkd.training.lesson import Lesson
 from jaxkd.training.logs import PhaseLog
-from jaxkd.training.phases import Phase
 from jaxkd.training.progress import Progress
 from jaxkd.training.step import Recipe, State, compiled_step, initial_state, settings_at
+from jaxkd.training.teachers import teaching
 
 log = logging.getLogger(__name__)
 _ASK_EVERY = 20
 
 
 def run_steps(
-    phase: Phase, student: Classifier, teacher: Classifier | None, dataset: Dataset, workdir: Path
+    lesson: Lesson, student: Classifier, teacher: Classifier | None, dataset: Dataset, workdir: Path
 ) -> Classifier:
     """`student` after the phase. The optimiser and its schedule start afresh."""
-    config, train = phase.config, phase.config.train
-    parts, targets = _lesson(phase, teacher, dataset)
-    tiles_per_class = dataset.counts["train"] / len(dataset.classes)
-    watching = None if phase.method.memorised else teacher  # the teacher that runs inside the step
-    recipe = Recipe.of(config, phase.method, student, watching)
-    key = jax.random.fold_in(jax.random.key(config.seed), phase.number)
-    frozen = watching.variables if watching else None
+    train, parts = lesson.schedule, _parts(lesson, dataset)
+    rows, tiles_per_class = np.concatenate([each for each, _ in parts]), dataset.counts["train"] / len(dataset.classes)
+    recipe = Recipe.of(lesson, student, None if lesson.method.memorised else teacher, dataset.store.scale)
+    key = jax.random.fold_in(jax.random.key(lesson.seed), lesson.number)
+    mesh = devices.training_mesh(train.batch_size)
+    if mesh.size < jax.device_count():
+        log.warning("A batch of %d divides among %d of the devices, so the rest are idle.", train.batch_size, mesh.size)
+    frozen, teach = teaching(recipe, teacher, dataset, rows, mesh)
     state = initial_state(recipe, student.variables, frozen, key)
-    checkpoints = Checkpoints(workdir / "checkpoints" / f"phase{phase.number}")
+    checkpoints = Checkpoints(workdir / "checkpoints" / f"phase{lesson.number}")
     if start := checkpoints.latest():
         log.info("Resuming at step %d.", start)
         state = checkpoints.restore(state)
-    steps, mesh = range(start, train.steps), devices.training_mesh(train.batch_size)
-    if mesh.size < jax.device_count():
-        log.warning("A batch of %d divides among %d of the devices, so the rest are idle.", train.batch_size, mesh.size)
     state, frozen, key_data = devices.replicated((state, frozen, np.asarray(jax.random.key_data(key))), mesh)
-    key = jax.random.wrap_key_data(key_data)
-    batches = training_batches(dataset.store, parts, (config.seed, phase.number), steps, mesh)
+    key, steps = jax.random.wrap_key_data(key_data), range(start, train.steps)
+    seed = (lesson.seed, lesson.number)
+    batches = training_batches(dataset.store, student.preprocessing.stain, parts, seed, steps, mesh)
     window: list[dict[str, jax.Array]] = []  # the measurements since the last line of the log
     shown: dict[str, float] = {}
 
@@ -61,17 +61,17 @@ def run_steps(
         )
 
     with (
-        contextlib.closing(PhaseLog(workdir, phase.number, start))
+        contextlib.closing(PhaseLog(workdir, lesson.number, start))
         if hosts.is_first()
         else contextlib.nullcontext() as metrics,
-        contextlib.closing(Progress(phase.title, start, train.steps)) as progress,
+        contextlib.closing(Progress(f"Phase {lesson.number}", start, train.steps)) as progress,
         signals.deferred() as received,
     ):
         for step, (batch_rows, tiles) in zip(steps, batches, strict=True):
-            settings = settings_at(config, step, tiles_per_class)
-            labels, done = targets[batch_rows], step + 1
+            settings = settings_at(lesson, step, tiles_per_class)
+            labels, taught, done = dataset.targets[batch_rows], teach(batch_rows, tiles, key, step), step + 1
             state, measured = compiled_step(recipe, tiles.shape, mesh)(
-                state, frozen, tiles, labels, key, step, settings
+                state, frozen, tiles, labels, taught, key, step, settings
             )
             # Waiting for the step before keeps an accelerator busy, and the host near enough to stop soon.
             jax.block_until_ready(window[-1:])
@@ -99,33 +99,22 @@ def run_steps(
                         f"Saved at step {done}. Run the same command to go on.", [*received, signal.SIGTERM][0]
                     )
             progress.show(done, shown)
-    rows = np.concatenate([each for each, _ in parts])
-    seen = student.learnt_from.union(dataset.store.digests[rows].tolist(), teacher.learnt_from if teacher else ())
-    groups = student.learnt_groups.union(teacher.learnt_groups if teacher else ())
-    return dataclasses.replace(_with_state(student, state), learnt_from=seen, learnt_groups=groups, known=None)
+    seen = student.seen | dataset.seen(rows) | (teacher.seen if teacher else Seen())
+    return dataclasses.replace(_with_state(student, state), seen=seen, known=None)
 
 
-def _lesson(
-    phase: Phase, teacher: Classifier | None, dataset: Dataset
-) -> tuple[list[tuple[np.ndarray, int]], np.ndarray]:
-    """The rows that a batch is drawn from, with how many of each; and every row's target."""
-    train, labelled, pool = phase.config.train, dataset.rows("train"), dataset.rows("unlabelled")
-    if not (phase.method.memorised and teacher):
-        return [(labelled, train.batch_size)], dataset.targets
-    from_pool = round(train.unlabelled_share * train.batch_size) if len(pool) else 0
-    parts = [(rows, size) for rows, size in ((labelled, train.batch_size - from_pool), (pool, from_pool)) if size]
-    targets = np.zeros((len(dataset.sides), len(dataset.classes)), np.float32)
-    for rows, _ in parts:
-        targets[rows] = probabilities_of(teacher, dataset.store, rows)
-    return parts, targets
+def _parts(lesson: Lesson, dataset: Dataset) -> list[tuple[np.ndarray, int]]:
+    """The rows that a batch is drawn from, with how many of each."""
+    train, labelled, pool = lesson.schedule, dataset.rows("train"), dataset.rows("unlabelled")
+    from_pool = round(train.unlabelled_share * train.batch_size) if lesson.method.unlabelled and len(pool) else 0
+    return [(rows, size) for rows, size in ((labelled, train.batch_size - from_pool), (pool, from_pool)) if size]
 
 
 def _with_state(student: Classifier, state: State) -> Classifier:
     variables = jax.tree.map(np.array, {"params": state.params["network"], "batch_stats": state.stats})
-    return dataclasses.replace(student, variables=variables)
+    return dataclasses.replace(student, variables=variables, graphs=None)
 
 
 def _validate(model: Classifier, dataset: Dataset) -> float:
-    rows = dataset.rows("validation")
-    predicted = probabilities_of(model, dataset.store, rows).argmax(1)
-    return float(np.mean(predicted == dataset.targets[rows]))
+    verdicts = dataclasses.replace(model, in_jax=True).judge_stored(dataset.store, dataset.rows("validation"))
+    return float(np.mean(np.equal(verdicts.names(model.classes), [tile.label for tile in dataset.tiles("validation")])))

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 
 import optax
 from jax import Array
-from ml_collections import ConfigDict
+
+from jaxkd.training.lesson import Schedule
 
 
-def learning_rate(train: ConfigDict, step: int) -> float:
+def learning_rate(train: Schedule, step: int) -> float:
     """The rate for `step`, counted from 0. It enters the step as a value, so a new schedule compiles nothing."""
     warmup = round(train.warmup * (train.steps if train.warmup < 1 else 1))
     if step < warmup:

@@ -12,15 +12,17 @@ import numpy as np
 import optax
 from jax import Array
 from jax.sharding import Mesh
-from ml_collections import ConfigDict
 
-from jaxkd import devices, memory, runtime
-from jaxkd.classifier import Classifier
-from jaxkd.data.resize import Size
-from jaxkd.data.views import Views
+from jaxkd.classifier.model import Classifier
+from jaxkd.hardware import devices, memory
+from jaxkd.images.resize import Size, scaled
+from jaxkd.images.scale import Scale
+from jaxkd.images.views import Views
 from jaxkd.methods.base import Batch, Bound, Method, Models, Outcome, Settings
 from jaxkd.models.convolution import compiler_options
-from jaxkd.models.network import Network, Tree
+from jaxkd.models.network import Network
+from jaxkd.support.trees import Tree
+from jaxkd.training.lesson import Lesson
 from jaxkd.training.optimizer import learning_rate, make_optimizer
 
 
@@ -30,40 +32,64 @@ class State(NamedTuple):
     optimizer: Any
 
 
+class Role(NamedTuple):
+    """How a model takes its input: see `Bound`."""
+
+    network: Network
+    size: Size
+    field: tuple[float, float] = (1, 1)
+
+    @classmethod
+    def of(cls, model: Classifier, tiles: Scale) -> "Role":
+        (tall, wide), size = tiles.tile_size, model.preprocessing.input_size
+        height, width = model.scale.field(tiles.tile_size, tiles.mpp)
+        if model.tile_size != tiles.tile_size:  # it keeps its longer side, and takes the field's shape
+            size = scaled((height, width), max(size))
+        return cls(model.network, size, (height / tall, width / wide))
+
+    def bound(self, dtype: jnp.dtype, variables: Tree, train: bool) -> Bound:
+        return Bound(self.network, self.size, dtype, variables, train, self.field)
+
+
 @dataclasses.dataclass(frozen=True)
 class Recipe:
     """All that the compiled step depends on. Every number that may differ between runs is in `Settings`."""
 
     method: Method
-    student: tuple[Network, Size]
-    teacher: tuple[Network, Size] | None
+    student: Role
+    teacher: Role | None
     views: Views
     dtype: jnp.dtype
     optimizer: str
     nesterov: bool
 
     @classmethod
-    def of(cls, config: ConfigDict, method: Method, student: Classifier, teacher: Classifier | None) -> "Recipe":
+    def of(cls, lesson: Lesson, student: Classifier, teacher: Classifier | None, tiles: Scale) -> "Recipe":
+        roles, train = (Role.of(student, tiles), Role.of(teacher, tiles) if teacher else None), lesson.schedule
         return cls(
-            method,
-            (student.network, student.preprocessing.input_size),
-            (teacher.network, teacher.preprocessing.input_size) if teacher else None,
-            Views(**config.views),
-            runtime.compute_dtype(config.train.dtype),
-            config.train.optimizer,
-            config.train.nesterov,
+            lesson.method, *roles, lesson.views, devices.compute_dtype(train.dtype), train.optimizer, train.nesterov
         )
 
     def models(self, params: Tree, stats: Tree, teacher: Tree | None) -> Models:
-        student = Bound(*self.student, self.dtype, {"params": params["network"], "batch_stats": stats}, train=True)
-        frozen = Bound(*self.teacher, self.dtype, teacher, train=False) if self.teacher and teacher else None
+        student = self.student.bound(self.dtype, {"params": params["network"], "batch_stats": stats}, train=True)
+        frozen = self.teacher.bound(self.dtype, teacher, train=False) if self.teacher and teacher else None
         return Models(student, frozen, params.get("own", {}))
 
+    def batch(self, tiles: Array, labels: Array, key: Array, number: int) -> tuple[Batch, Array]:
+        """The views of step `number`, and the key that is left for the method."""
+        views_key, method_key = jax.random.split(jax.random.fold_in(key, number))
+        # Each model resizes this view for itself, so it is never enlarged here: that would make two resizes.
+        roles = filter(None, (self.student, self.teacher))
+        own = tiles.shape[1], tiles.shape[2]
+        largest = max(role.size if role.field == (1, 1) else own for role in roles)
+        return Batch.of(self.views, views_key, tiles, labels, min(largest, own)), method_key
 
-def settings_at(config: ConfigDict, step: int, tiles_per_class: float) -> dict[str, Any]:
-    train = config.train
-    values = config.loss.to_dict() | {
-        "focal_gamma": config.loss.focal_gamma if tiles_per_class <= config.loss.focal_up_to else 0,
+
+def settings_at(lesson: Lesson, step: int, tiles_per_class: float) -> dict[str, Any]:
+    train = lesson.schedule
+    values = {
+        **lesson.loss,
+        "tiles_per_class": tiles_per_class,
         "progress": step / max(1, train.steps - 1),
         "learning_rate": learning_rate(train, step),
         "head_boost": train.head_boost,
@@ -100,7 +126,7 @@ def update(
     grads, outcome = gradients(recipe, state, teacher, batch, key, settings)
     optimizer = make_optimizer(recipe.optimizer, recipe.nesterov, settings)
     changes, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
-    head = recipe.student[0].head_name
+    head = recipe.student.network.head_name
     changes["network"][head] = optax.tree.scale(settings["head_boost"], changes["network"][head])
     measured = {"loss": outcome.loss, "gradient_norm": optax.tree.norm(grads), **outcome.measured}
     state = State(optax.apply_updates(state.params, changes), outcome.stats, optimizer_state)
@@ -113,15 +139,16 @@ def train_step(
     teacher: Tree | None,
     tiles: Array,
     labels: Array,
+    teacher_logits: Array | None,
     key: Array,
     number: int,
     settings: Settings,
 ) -> tuple[State, dict[str, Array]]:
-    views_key, method_key = jax.random.split(jax.random.fold_in(key, number))
-    # Each model resizes this view for itself, so it is never enlarged here: that would make two resizes.
-    size = min(max(each[1] for each in (recipe.student, recipe.teacher) if each), (tiles.shape[1], tiles.shape[2]))
-    batch = Batch.of(recipe.views, views_key, tiles, labels, size)
-    return update(recipe, state, teacher, batch, method_key, settings)
+    """A teacher comes as its variables, or as the logits that it has given already."""
+    batch, method_key = recipe.batch(tiles, labels, key, number)
+    if frozen := recipe.models(state.params, state.stats, teacher).teacher:
+        teacher_logits = frozen.whole(batch.global_view)[0]
+    return update(recipe, state, teacher, batch._replace(teacher_logits=teacher_logits), method_key, settings)
 
 
 @functools.lru_cache(maxsize=16)
@@ -139,12 +166,12 @@ def compiled_step(
         nonlocal program, workspace
         if program is None:
             step = jax.jit(
-                train_step,
-                in_shardings=(whole, whole, devices.by_example(mesh), whole, whole, whole, whole),
+                devices.at_precision(recipe.dtype)(train_step),
+                in_shardings=(whole, whole, devices.by_example(mesh), whole, whole, whole, whole, whole),
                 out_shardings=whole,
                 static_argnums=0,
                 donate_argnums=1,
-                compiler_options=compiler_options(training=True),
+                compiler_options=compiler_options(),
             )
             with memory.compiling():
                 program = step.lower(recipe, *arguments).compile()

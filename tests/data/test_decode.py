@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jaxkd.data.decode import Unreadable, decode
+from jaxkd.images.decode import Unreadable, decode
 from tests.support import image
 
 RGB = image(0)

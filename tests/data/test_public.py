@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 from tensorboardX.record_writer import RecordWriter
 
-from jaxkd import Refusal, download
+from jaxkd import Refusal
+from jaxkd.support import download
 from jaxkd.data.catalogue import PUBLIC
 from jaxkd.data.sources import find_tiles
 from tests import support

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from jaxkd import Refusal
 from jaxkd.data.sources import find_tiles, with_groups
-from jaxkd.data.tables import read_table, write_table
+from jaxkd.support.tables import read_table, write_table
 from tests.support import image, read_csv, save
 
 

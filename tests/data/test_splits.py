@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from jaxkd import Refusal
 from jaxkd.data import splits
-from jaxkd.data.batches import batch_at
+from jaxkd.training.batches import batch_at
 from jaxkd.data.tiles import Tile
 
 

@@ -9,8 +9,8 @@ from PIL import Image
 from scipy import ndimage
 
 from jaxkd.config import defaults
-from jaxkd.data.resize import conform, resize
-from jaxkd.data.views import Views, turn_and_zoom
+from jaxkd.images.resize import conform, resize
+from jaxkd.images.views import Views, turn_and_zoom
 from tests.support import image
 
 VIEWS, KEY = Views(**defaults().views), jax.random.key(0)

@@ -9,7 +9,7 @@ from jaxkd.data.folds import draw_folds
 from jaxkd.data.tiles import Tile
 from jaxkd.fewshot.choosing import choose_tiles
 from jaxkd.fewshot.head import slide_effects, solve
-from jaxkd.fewshot.teacher import calibrate
+from jaxkd.fewshot.fitting import calibrate
 from jaxkd.models.texture import on_sphere
 
 WIDTHS, NONE = [[10, 10], [10]], np.zeros(0, int)

@@ -7,7 +7,8 @@ import pytest
 from scipy.special import log_softmax, rel_entr, softmax
 from sklearn.metrics import log_loss
 
-from jaxkd import load_config, models
+from jaxkd import load_config
+from jaxkd.models import registry
 from jaxkd.methods import METHODS, losses
 from jaxkd.methods.base import Batch, Bound, Models
 from jaxkd.models import weights
@@ -20,7 +21,7 @@ SETTINGS = settings_at(load_config("demo"), 0, tiles_per_class=20)
 
 
 def bound(name, train, size=SIZE):
-    network = models.build(name, cases.CLASSES)
+    network = registry.build(name, cases.CLASSES)
     variables = weights.port(weights.shapes(network), porting.seeded_tensors(network), name)
     return Bound(network, size, jnp.float32, variables, train)
 
@@ -100,7 +101,7 @@ def test_hybrid_blocks_join_unlike_networks(names):
         pair = Models(*bounds, METHODS["hybrid"].own(Models(*bounds, {}), KEY))
         return METHODS["hybrid"].loss(pair, BATCH, KEY, SETTINGS)
 
-    networks = [models.build(name, cases.CLASSES) for name in names]
+    networks = [registry.build(name, cases.CLASSES) for name in names]
     outcome = jax.eval_shape(shaped, *map(weights.shapes, networks))
     assert outcome.loss.dtype == jnp.float32 and outcome.measured["student_stages"].shape == (networks[0].stages,)
 

@@ -7,9 +7,10 @@ import jax
 import numpy as np
 import pytest
 
-from jaxkd import load_config, models
-from jaxkd.data.views import Views
-from jaxkd.methods import METHODS
+from jaxkd import load_config
+from jaxkd.models import registry
+from jaxkd.images.views import Views
+from jaxkd.methods.registry import METHODS
 from jaxkd.methods.base import Batch
 from jaxkd.models import weights
 from jaxkd.models.convolution import compiler_options
@@ -24,7 +25,7 @@ jit = functools.partial(jax.jit, compiler_options=compiler_options())
     "name", [*(pytest.param(name, marks=pytest.mark.pretrained) for name in cases.PRETRAINED), *cases.SEEDED]
 )
 def test_logits_match_timm_at_even_and_odd_sizes(name):
-    network = models.build(name, 1000)
+    network = registry.build(name, 1000)
     tensors = porting.pretrained_tensors(name) if name in cases.PRETRAINED else porting.seeded_tensors(network)
     variables = weights.port(weights.shapes(network), tensors, name)
     for size, expected in zip(cases.SIZES, EXPECTED[f"logits/{name}"], strict=True):
@@ -36,7 +37,7 @@ def test_logits_match_timm_at_even_and_odd_sizes(name):
 @pytest.mark.pretrained
 @pytest.mark.parametrize(("name", "crops"), cases.STEPS.items())
 def test_a_whole_step_matches_pytorch(name, crops):
-    network = models.build(name, cases.CLASSES)
+    network = registry.build(name, cases.CLASSES)
     head = {key: each for key, each in porting.seeded_tensors(network).items() if key.startswith(network.head_name)}
     variables = weights.port(weights.shapes(network), porting.pretrained_tensors(name) | head, name)
     config = load_config("kather16")
@@ -72,7 +73,7 @@ def test_a_users_own_weights_load_in_either_librarys_layout(name, tmp_path):
     cases.write_weights(tmp_path, *json.loads(str(EXPECTED[f"layout/{name}/saved"])))
     architecture = "resnet" if "resnet" in name else "vit"
     options, variables = weights.starting_weights(architecture, 2, str(tmp_path), 0, "model.weights")
-    network = models.build(architecture, 2, **options)
+    network = registry.build(architecture, 2, **options)
     pooled = jit(lambda *given: network.apply(*given, method=lambda self, x: self.pool(self.features(x))))
     found = pooled(variables, network.normalise(cases.pixels("layout", 2, 32, 56), "float32"))
     np.testing.assert_allclose(found, EXPECTED[f"layout/{name}/pooled"], atol=1e-3)
@@ -81,7 +82,7 @@ def test_a_users_own_weights_load_in_either_librarys_layout(name, tmp_path):
 @pytest.mark.pretrained
 def test_dinov2_matches_transformers():
     options, variables = weights.starting_weights("dinov2_small", 2, "pretrained", 0, "model.weights")
-    network = models.build("dinov2_small", 2, **options)
+    network = registry.build("dinov2_small", 2, **options)
     images = network.normalise(cases.pixels("dinov2", 1, 168, 126), "float32")
     blocks = jit(functools.partial(network.apply, method="texture"))(variables, images)
     np.testing.assert_allclose(
@@ -90,5 +91,5 @@ def test_dinov2_matches_transformers():
 
 
 def test_resnext29_has_the_specified_size():
-    parameters = weights.shapes(models.build("resnext29_8x64d", 100))["params"]
+    parameters = weights.shapes(registry.build("resnext29_8x64d", 100))["params"]
     assert sum(leaf.size for leaf in jax.tree.leaves(parameters)) == 34_518_948

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from jaxkd import Refusal, models
+from jaxkd import Refusal
+from jaxkd.models import registry
 from jaxkd.models.weights import starting_weights
 from tests.reference import porting
 
 
 @pytest.fixture
 def file(tmp_path):
-    tensors = porting.seeded_tensors(models.build("resnet34", 1000))
+    tensors = porting.seeded_tensors(registry.build("resnet34", 1000))
     safetensors.numpy.save_file(tensors, tmp_path / "model.safetensors")
     return tmp_path / "model.safetensors", tensors
 

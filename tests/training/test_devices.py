@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import jaxkd
-from jaxkd import devices
+from jaxkd.hardware import devices
 from jaxkd.training.checkpoints import Checkpoints
 from jaxkd.training.logs import read_log
 from tests import support

@@ -7,7 +7,7 @@ import pytest
 
 import jaxkd
 from jaxkd.training import loop, step
-from jaxkd.training.phases import plan
+from jaxkd.experiment.plan import plan
 from tests import support
 from tests.reference import cases
 

@@ -5,9 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxkd import load_config, models
-from jaxkd.data.views import Views
-from jaxkd.methods import METHODS
+from jaxkd import load_config
+from jaxkd.models import registry
+from jaxkd.images.views import Views
+from jaxkd.methods.registry import METHODS
 from jaxkd.models import weights
 from jaxkd.models.convolution import portable
 from jaxkd.training import step
@@ -15,7 +16,7 @@ from jaxkd.training import step
 
 @pytest.mark.parametrize("name", ["resnet18", "mobilenet_v3_small"])
 def test_the_bfloat16_step_lowers_for_a_gpu_and_a_tpu_and_keeps_float32_state(name):
-    config, network, key = load_config("kather16", {"views.local_count": 2}), models.build(name, 3), jax.random.key(0)
+    config, network, key = load_config("kather16", {"views.local_count": 2}), registry.build(name, 3), jax.random.key(0)
     views = Views(**config.views)
     recipe = step.Recipe(METHODS["kdctcnet"], (network, (48, 48)), None, views, jnp.bfloat16, "sgd", True)
     variables = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), weights.shapes(network))

@@ -92,9 +92,9 @@ def _patches_backward(stride: int, saved: tuple[Array, Array, Array], grad: Arra
 
     def phase(rows: range, columns: range, down: int, right: int) -> Array:
         edges = [(0, 0, 0), (-down, down + len(rows) - 1, 0), (-right, right + len(columns) - 1, 0), (0, 0, 0)]
-        heard = _unfold(lax.pad(grad, 0.0, edges), groups, (len(rows), len(columns)), grad.shape[1:3], 1)
+        reached = _unfold(lax.pad(grad, 0.0, edges), groups, (len(rows), len(columns)), grad.shape[1:3], 1)
         taps = jnp.stack([jnp.stack([kernel[i, j] for j in columns]) for i in rows])
-        return _times_taps(heard, held(taps.mT)).reshape(*grad.shape[:3], -1)
+        return _times_taps(reached, held(taps.mT)).reshape(*grad.shape[:3], -1)
 
     to_kernel = to_kernel.reshape(groups, size, size, inputs, outputs).transpose(1, 2, 0, 3, 4)
     return weave(phase, size, stride, x.shape), to_kernel

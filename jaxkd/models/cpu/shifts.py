@@ -28,15 +28,15 @@ def _shifts(padded: Array, size: int, stride: int) -> list[Array]:
 
 
 def weave(phase: Callable[[range, range, int, int], Array], size: int, stride: int, shape: tuple[int, ...]) -> Array:
-    """The gradient of an input, from those of its stride² phases. Each hears from a few taps, so no zero is multiplied.
+    """The gradient of an input, from those of its stride² phases. Each has its own taps, so no zero is multiplied.
 
     `phase(rows, columns, down, right)` is given its taps. The first reads the output's gradient moved by `down`
     and `right`, and each next one a step further on.
     """
     batch, height, width, channels = shape
     taps = [range((p + size // 2) % stride, size, stride)[::-1] for p in range(stride)]
-    heard = [(own, (p + size // 2 - own[0]) // stride) for p, own in enumerate(taps)]
-    rows = [jnp.concatenate([held(phase(i, j, down, right)) for j, right in heard], 3) for i, down in heard]
+    reached = [(own, (p + size // 2 - own[0]) // stride) for p, own in enumerate(taps)]
+    rows = [jnp.concatenate([held(phase(i, j, down, right)) for j, right in reached], 3) for i, down in reached]
     woven = held(jnp.concatenate([held(row) for row in rows], 2))
     return woven.reshape(batch, rows[0].shape[1] * stride, -1, channels)[:, :height, :width]
 
@@ -72,12 +72,12 @@ def _depthwise_backward(stride: int, saved: tuple[Array, Array], grad: Array) ->
     edges = (lead, moves * stride - size - lead)
     table = jnp.pad(kernel[::-1, ::-1, 0], (edges, edges, (0, 0))).reshape(moves, stride, moves, stride, -1)
     table = held(table[:, ::-1, :, ::-1])
-    heard = (
+    reached = (
         moved(wide, half, first + a, first + b)[:, :, None, :, None] * table[a, :, b][:, None]
         for a, b in np.ndindex(moves, moves)
     )
     batch, height, width, channels = _inner_shape(padded, half)
-    woven = held(functools.reduce(jnp.add, heard)).reshape(batch, -1, grad.shape[2] * stride, channels)
+    woven = held(functools.reduce(jnp.add, reached)).reshape(batch, -1, grad.shape[2] * stride, channels)
     to_input = woven[:, :height, :width]
 
     def add_images(sums: list[Array], pair: tuple[Array, ...]) -> tuple[list[Array], None]:

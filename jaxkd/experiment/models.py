@@ -1,0 +1,102 @@
+"""The model that each role starts from."""
+
+from pathlib import Path
+
+import numpy as np
+
+from jaxkd.classifier.model import Classifier
+from jaxkd.classifier.storage import load
+from jaxkd.data.classes import glass_class
+from jaxkd.data.colours import kept_colours
+from jaxkd.data.dataset import Dataset
+from jaxkd.data.files import file_tile
+from jaxkd.data.store import Store
+from jaxkd.experiment.plan import TEACHER, ModelSpec, Plan, is_solved
+from jaxkd.fewshot.backbones import assemble
+from jaxkd.images import stain
+from jaxkd.images.glass import is_blank
+from jaxkd.images.preprocessing import Preprocessing, Stain
+from jaxkd.images.resize import scaled
+from jaxkd.models.weights import starting_weights
+from jaxkd.support.errors import Refusal, some
+
+_STAIN_SAMPLE = 2000  # tiles that the target is chosen among
+_GLASS_SAMPLE = 64  # of each class
+
+
+def saved_teacher(plan: Plan) -> Classifier | None:
+    if TEACHER not in plan.models or not (folder := plan.models[TEACHER].saved):
+        return None
+    teacher = load(folder, float32=plan.dtype == "float32")
+    if any(phase.learner == TEACHER for phase in plan.phases) and teacher.network.solved:
+        raise Refusal("A texture model is solved for, and cannot take turns. Set method=fewshot.")
+    return teacher
+
+
+def longest_side(plan: Plan, teacher: Classifier | None) -> int:
+    """Of the tiles as the run holds them. Local crops are enlarged, so for them a large photo keeps more detail."""
+    sides = [
+        max(teacher.preprocessing.input_size) if teacher and each.saved else each.input_size
+        for each in plan.models.values()
+    ]
+    return max(sides) * (2 if any(lesson.method.crops for lesson in plan.lessons) else 1)
+
+
+def starting_models(plan: Plan, dataset: Dataset, teacher: Classifier | None) -> dict[str, Classifier]:
+    """By role. Adds to the data set's notes."""
+    if teacher and teacher.classes != dataset.classes:
+        odd = some(sorted(set(teacher.classes) ^ set(dataset.classes)))
+        raise Refusal(
+            f"The teacher {plan.models[TEACHER].saved} and the tiles differ in the classes {odd}. Name them alike."
+        )
+    scale = dataset.store.scale
+    colours = _teachers_stain(teacher, plan, dataset) if teacher else _fitted_stain(plan, dataset)
+    told = {"glass": _glass(dataset), "colours": kept_colours(dataset.tiles("train")), "dtype": plan.dtype}
+
+    def fresh(role: str, spec: ModelSpec) -> Classifier:
+        if is_solved(spec.name):
+            options, variables = assemble(plan.texture)
+        else:
+            options, variables = starting_weights(
+                spec.name, len(dataset.classes), spec.weights, spec.seed, f"{role}.weights"
+            )
+            options["dropout"] = spec.dropout
+        steps = Preprocessing(scale.working_size, scaled(scale.tile_size, spec.input_size), colours)
+        return Classifier(spec.name, options, dataset.classes, scale.tile_size, scale.mpp, steps, variables, **told)  # type: ignore[arg-type]
+
+    models = {role: teacher if teacher and spec.saved else fresh(role, spec) for role, spec in plan.models.items()}
+    odd = some(each.architecture for each in models.values() if not each.network.convolutional)
+    if odd and any(lesson.method.convolutional for lesson in plan.lessons):
+        raise Refusal(f"This method works on convolutional networks only, and not on {odd}. Change one of them.")
+    return models
+
+
+def _glass(dataset: Dataset) -> int | None:
+    store = dataset.store
+    samples = (store.take(rows[:: 1 + len(rows) // _GLASS_SAMPLE]) for rows in dataset.by_class)
+    blank = [is_blank(np, tiles, store.scale.working_mpp) for tiles in samples]
+    if (glass := glass_class(dataset.classes, blank)) is None:
+        often = some(name for name, own in zip(dataset.classes, blank, strict=True) if own.mean() > 0.15)
+        dataset.notes.append(
+            f"Tiles of {often} are often blank, so the network alone judges a lone blank tile. "
+            "If that class is glass, call it glass, or end its name in *."
+        )
+    return glass
+
+
+def _teachers_stain(teacher: Classifier, plan: Plan, dataset: Dataset) -> Stain | None:
+    """Both models see one batch, so it must have the colours that the teacher learnt."""
+    own = teacher.preprocessing.stain
+    if (method := own.method if own else "none") != plan.stain:
+        dataset.notes.append(f"The stain step is the saved teacher's ({method}), not data.stain.")
+    return own
+
+
+def _fitted_stain(plan: Plan, dataset: Dataset) -> Stain | None:
+    if plan.stain == "none":
+        return None
+    if plan.stain_target:
+        path = Path(plan.stain_target).expanduser()
+        return stain.fit(plan.stain, [Store([file_tile(path, path.name)], dataset.store.scale, 0).pixels(0)[None]])
+    rows = dataset.rows("train")
+    return stain.fit(plan.stain, dataset.store.batches(rows[:: 1 + len(rows) // _STAIN_SAMPLE], 16))

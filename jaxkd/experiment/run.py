@@ -1,0 +1,72 @@
+"""A whole run: config → tiles and a split → phases → a classifier → scores → a report."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from jaxkd.classifier.model import Classifier
+from jaxkd.config.loading import ConfigSource, load_config
+from jaxkd.data.dataset import Dataset
+from jaxkd.data.dividing import divide, outer_folds
+from jaxkd.data.gathering import gather
+from jaxkd.data.notes import groups_found
+from jaxkd.experiment import folds, migration
+from jaxkd.experiment import workdir as folders
+from jaxkd.experiment.delivery import deliver
+from jaxkd.experiment.models import longest_side, saved_teacher, starting_models
+from jaxkd.experiment.phase_loop import run_phases
+from jaxkd.experiment.plan import plan
+from jaxkd.hardware import hosts, tuning
+from jaxkd.support.errors import Refusal
+from jaxkd.support.files import read_json
+
+log = logging.getLogger(__name__)
+
+
+def train(config: ConfigSource, workdir: str | Path) -> dict[str, Any]:
+    """Trains, scores and reports, and gives the contents of results.json. Called again, it resumes."""
+    config, workdir = load_config(config), Path(workdir).expanduser().absolute()
+    planned = plan(config)
+    folders.check_config(workdir, config, planned)
+    tuning.tune_process()
+    teacher = saved_teacher(planned)
+    side = longest_side(planned, teacher)
+    gathered = migration.stored_tiles(workdir, planned.data, side) or gather(planned.data, side, planned.pool_size)
+    return _run(config, gathered, teacher, workdir)
+
+
+def _run(config: ConfigDict, gathered: Dataset, teacher: Classifier | None, workdir: Path) -> dict[str, Any]:
+    planned = plan(config)
+    spec = planned.data
+    fold_of, fold_kind = outer_folds(gathered, spec) if spec.folds and spec.fold is None else ((), "")
+    dataset = migration.stored_split(workdir, gathered, spec) or divide(
+        gathered, spec, teacher.seen if teacher else None
+    )
+    if planned.target is not None and not dataset.counts["validation"]:
+        raise Refusal("bilateral.target is judged on validation tiles. Set data.validation_share, such as 0.2.")
+    models = starting_models(planned, dataset, teacher)
+    with folders.claimed(workdir, config, planned, dataset, models):
+        if hosts.anywhere(not all((workdir / name).exists() for name in ("results.json", "report.html", "model"))):
+            _announce(dataset)
+            runs = [workdir / "folds" / str(fold) for fold in range(len(set(fold_of)))]
+            for fold, folder in enumerate(runs):
+                if hosts.anywhere(not (folder / "results.json").exists()):
+                    log.info("Fold %d of %d.", fold + 1, len(runs))
+                    _run(load_config(config, {"data.fold": fold}), gathered, teacher, folder)
+                hosts.on_first(folds.drop_models, folder)
+            pooled = folds.pooled(runs, fold_kind, dataset) if runs else None
+            history = run_phases(planned, models, dataset, workdir)
+            hosts.on_first(deliver, config, planned, history, pooled, dataset, workdir)
+        return read_json(workdir / "results.json")
+
+
+def _announce(dataset: Dataset) -> None:
+    counts = ", ".join(f"{count} {side}" for side, count in dataset.counts.items() if count)
+    hardware = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
+    log.info("%d classes; tiles: %s; devices: %s.", len(dataset.classes), counts, hardware)
+    log.info(groups_found(dataset))
+    for note in dataset.notes:
+        log.warning(note)

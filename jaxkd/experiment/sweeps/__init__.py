@@ -1,0 +1,1 @@
+"""Many runs on the same splits, and the tables that compare them."""

@@ -1,0 +1,73 @@
+"""Methods × fractions × seeds, each as an ordinary run in its own folder, and the tables that compare them."""
+
+import contextlib
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+from jaxkd.config.loading import ConfigSource, load_config
+from jaxkd.experiment import run as experiment
+from jaxkd.experiment.plan import plan
+from jaxkd.experiment.sweeps.cells import Cell, cells_of
+from jaxkd.experiment.sweeps.summary import check_outputs, summarise
+from jaxkd.experiment.workdir import check_config
+from jaxkd.support.errors import Refusal, Unfinished
+from jaxkd.support.files import write_text
+from jaxkd.support.guard import Busy
+
+log = logging.getLogger(__name__)
+
+
+def sweep(config: ConfigSource, workdir: str | Path, part: tuple[int, int] = (1, 1)) -> list[dict[str, Any]]:
+    """Runs the cells that are not finished, writes the tables, and gives the rows of table.csv.
+
+    `part` (2, 3) runs the second third of the cells, and (0, 1) none. If any cell fails, the rest are run and
+    then `Unfinished` is raised.
+    """
+    config, workdir = load_config(config), Path(workdir).expanduser().absolute()
+    if not 0 <= part[0] <= part[1] or not part[1]:
+        raise Refusal(f"There is no part {part[0]} of {part[1]}. Give --part as 1/3, 2/3 or 3/3.")
+    if (workdir / "run.json").exists():
+        raise Refusal(f"{workdir} holds a single run. Choose another --workdir for the sweep.")
+    cells, problems = cells_of(config, workdir), []
+    check_outputs(workdir)
+    _check_earlier_cells(cells, part[0] > 0)
+    # By method, so that a machine compiles few of them.
+    places = {cell: place for place, cell in enumerate(sorted(cells, key=lambda cell: cell.method))}
+    own = [cell for cell in cells if places[cell] * part[1] // len(cells) == part[0] - 1]
+    for number, cell in enumerate(own, 1):
+        if not cell.finished:
+            log.info("Cell %d of %d: %s.", number, len(own), cell.title)
+            problems += _run(cell)
+            summarise(config, cells, workdir)
+    rows = summarise(config, cells, workdir)
+    if problems:
+        raise Unfinished(problems)
+    return rows
+
+
+def _check_earlier_cells(cells: list[Cell], with_data: bool) -> None:
+    """Refuses the whole sweep, before it writes anything, if its folder holds runs of other settings or tiles."""
+    for cell in cells:
+        check_config(cell.folder, cell.config, plan(cell.config))
+    if with_data and (finished := [cell for cell in cells if cell.finished]):
+        with contextlib.suppress(Busy):
+            experiment.train(finished[0].config, finished[0].folder)  # which only compares its tiles
+
+
+def _run(cell: Cell) -> list[str]:
+    try:
+        if experiment.train(cell.config, cell.folder)["accuracy"] is None:
+            raise Refusal("It has no test tiles. Set data.test_share or data.folds.")
+    except Busy:
+        log.info("Another process has this cell.")
+        return []
+    except Exception as error:  # whatever one cell meets, the others may still run
+        cause = " ".join((str(error) if isinstance(error, Refusal) else repr(error)).split())
+        write_text(cell.failure, cause + "\n")
+        log.warning("%s failed: %s", cell.title, cause)
+        return [f"{cell.title} failed: {cause}"]
+    cell.failure.unlink(missing_ok=True)
+    shutil.rmtree(cell.folder / "checkpoints", ignore_errors=True)  # half of a cell's size, and no longer needed
+    return []

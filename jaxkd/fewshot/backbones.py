@@ -1,0 +1,38 @@
+"""A texture model's frozen half, assembled from pretrained weights."""
+
+import functools
+from typing import Any
+
+import jax
+
+from jaxkd.classifier.model import Classifier
+from jaxkd.fewshot.settings import TextureSettings
+from jaxkd.models import registry, weights
+from jaxkd.models.convolution import portable
+from jaxkd.support.trees import Tree, flatten, unflatten
+
+
+def assemble(settings: TextureSettings) -> tuple[dict[str, Any], Tree]:
+    """The options and variables of a texture model with no head."""
+    backbones, flat = [], {}
+    for number, source in enumerate(settings.sources):
+        name, origin = (source, "pretrained") if source in registry.ARCHITECTURES else (None, source)
+        found = weights.fetch(name, origin, "texture.backbones")
+        ported = flatten(weights.with_new_head(found, 1, f"{source} cannot be a backbone"), "/")
+        whole = registry.build(found.architecture, 1, **found.options)
+        options = found.options | whole.texture_options(settings.last_blocks)
+        # A convolution's filters each prefer a direction, and tissue has none, so it sees a quarter turn as well.
+        views = {"poses": 2, "standardised": settings.standardised} if whole.convolutional else {"poses": 1}
+        backbones.append({"architecture": found.architecture, "options": options, **views})
+        for path in flatten(weights.shapes(registry.build(found.architecture, 1, **options), "texture"), "/"):
+            flat[path.replace("/", f"/backbone{number}/", 1)] = ported[path]
+    return {"backbones": backbones}, unflatten(flat, "/")
+
+
+def block_widths(model: Classifier) -> list[list[int]]:
+    """How the features divide into vectors, backbone by backbone."""
+    with portable():
+        blocks = jax.eval_shape(
+            functools.partial(model.network.apply, method="blocks"), model.variables, weights.EXAMPLE
+        )
+    return [[block.shape[-1] for block in backbone] for backbone in blocks]

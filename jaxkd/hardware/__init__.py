@@ -1,0 +1,1 @@
+"""Devices, hosts, and the tuning of a process."""

@@ -1,0 +1,1 @@
+"""Pixels in, pixels out: decoding, resizing, scale, stain, glass and ink, and training's views."""

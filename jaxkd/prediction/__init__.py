@@ -1,0 +1,1 @@
+"""A saved model put to use: predict, evaluate and export."""

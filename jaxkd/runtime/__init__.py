@@ -1,0 +1,1 @@
+"""A JAX function as an ONNX graph, and running that on a CPU."""

@@ -1,0 +1,58 @@
+"""A graph's convolutions in int8."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnxruntime import quantization
+
+_BETWEEN_CONVOLUTIONS = ("Add", "Clip", "MaxPool", "Relu")
+
+
+def has_convolutions(graph: bytes) -> bool:
+    return bool(_trunk(onnx.load_from_string(graph)))
+
+
+def quantised(graph: bytes, examples: np.ndarray) -> bytes:
+    """Each activation's range is the one that `examples` reach. It is fixed, so no answer depends on its batch."""
+    model = onnx.load_from_string(graph)
+    batches = ({model.graph.input[0].name: example[None]} for example in examples)
+
+    class Examples(quantization.CalibrationDataReader):
+        def get_next(self) -> dict[str, np.ndarray] | None:
+            return next(batches, None)
+
+    def not_advice(record: logging.LogRecord) -> bool:
+        return "pre-process" not in str(record.msg)
+
+    logging.getLogger().addFilter(not_advice)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            quantization.quantize_static(
+                model,
+                target := Path(folder, "int8.onnx"),
+                Examples(),
+                nodes_to_quantize=_trunk(model),
+                per_channel=True,
+                # Without VNNI, pairs of products are summed in 16 bits, which weights of 7 bits cannot overflow.
+                reduce_range=True,
+                activation_type=quantization.QuantType.QUInt8,
+                weight_type=quantization.QuantType.QInt8,
+            )
+            return target.read_bytes()
+    finally:
+        logging.getLogger().removeFilter(not_advice)
+
+
+def _trunk(model: onnx.ModelProto) -> list[str]:
+    """The convolutions and what joins them. Preprocessing and pooled statistics stay float32."""
+    chosen, made = [], set[str]()
+    constants = {each.name for each in model.graph.initializer}
+    for node in model.graph.node:
+        computed = set(node.input) - constants if node.op_type == "Clip" else set(node.input)
+        if node.op_type == "Conv" or (node.op_type in _BETWEEN_CONVOLUTIONS and computed <= made):
+            chosen.append(node.name)
+            made.update(node.output)
+    return chosen
