@@ -1,6 +1,7 @@
 """Synthetic images, folders and slides for both sides to work on. They are made once, in the cache."""
 
 import functools
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ import tifffile
 from PIL import Image
 
 from jaxkd.data import synthetic
-from jaxkd.support.files import atomically, cache_folder
+from jaxkd.support.cache import cache_folder
+from jaxkd.support.files import atomically
 
 
 @functools.cache
@@ -36,15 +38,32 @@ def tile_folder(count: int, size: int, suffix: str = "png") -> Path:
     return folder
 
 
+def labelled_folder(first: int) -> Path:
+    """248 tiles of 150 px, in the demo's four classes."""
+    folder = cache_folder("benchmarks") / f"labelled-{first}"
+    if not folder.exists():
+        with atomically(folder) as draft:
+            for label, number in itertools.product(
+                {tile.label for tile in synthetic.tiles()}, range(first, first + 62)
+            ):
+                (draft / label).mkdir(parents=True, exist_ok=True)
+                pixels = np.pad(synthetic.texture(label, number), ((0, 54), (0, 54), (0, 0)), mode="symmetric")
+                Image.fromarray(pixels).save(draft / label / f"{number}.png")
+    return folder
+
+
 def slide_file(side: int, mpp: float, share: float = 0.7) -> Path:
     """A JPEG pyramid, whose tissue is a square that covers `share` of it."""
-    path = cache_folder("benchmarks") / f"slide-{side}-{mpp}-{share}.tif"
+    path = cache_folder("benchmarks") / f"noisy-slide-{side}-{mpp}-{share}.tif"
 
     def tiles(factor: int):
         reach, count = round(side * share**0.5) // factor, -(-side // factor // 256)
         small = np.asarray(Image.fromarray(_square()).reduce(factor))
         for top, left in 256 * np.array(list(np.ndindex(count, count))):
             tile = _part(small, 256, 256, top, left)
+            tile -= (
+                np.random.default_rng([top, left]).integers(0, 3, tile.shape, np.uint8).clip(None, tile)
+            )  # so no two are alike
             tile[max(0, reach - top) :] = tile[:, max(0, reach - left) :] = 242
             yield tile
 

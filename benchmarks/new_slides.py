@@ -1,6 +1,6 @@
-"""What `--adapt` and the unfamiliar flag are worth on Kather-2016, for docs/results.md.
+"""The figures of docs/results.md on Kather-2016's held-out slides, on the unfamiliar flag, and on int8.
 
-python -m benchmarks.new_slides TILES
+python -m benchmarks.new_slides TILES SPLITS [held_out|moving|flag|int8 ...]
 """
 
 import dataclasses
@@ -8,49 +8,76 @@ import sys
 
 import numpy as np
 
-from jaxkd import load_config
-from jaxkd.hardware import tuning
-from jaxkd.classifier.model import Verdicts
-from jaxkd.data.dataset import Dataset
-from jaxkd.images.glass import is_blank
-from jaxkd.fewshot.backbones import cached_features, probabilities_of
-from jaxkd.fewshot.fitting import solve_teacher
-from jaxkd.classifier.familiarity import MOST_KNOWN, Known
-from jaxkd.experiment.plan import plan
-from jaxkd.experiment.models import cast
+from benchmarks.kather import SLIDE, Kather
+from jaxkd.classifier.knowing import with_known
 
-LABELS = 2496
+GLASS = 7
 
 
-def main(tiles: str) -> None:
-    tuning.tune_process()
-    config = load_config("fewshot", {"data.path": tiles, "data.group_by": r"CRC-Prim-HE-(\d\d)"})
-    config.texture.folds = 1  # so the probabilities have the usual sharpness
-    models, whole = cast(config, plan(config))
-    model, store, truth = models["model"], whole.store, whole.targets
-    every, slides = np.arange(len(truth)), np.array([tile.group for tile in store.tiles])
-    features, random = cached_features(model, store, every), np.random.default_rng(0)
-    blank = np.concatenate([is_blank(np, batch) for batch in store.batches(every, 16)])
+def _slides(data: Kather) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each slide's tiles, and the others' in a random order."""
+    slides, random = np.array([tile.group for tile in data.store.tiles]), np.random.default_rng(0)
+    return [
+        (np.flatnonzero(slides == each), random.permutation(np.flatnonzero(slides != each)))
+        for each in np.unique(slides)
+    ]
 
-    def trained_on(usable: np.ndarray) -> tuple[Dataset, Known]:
-        chosen = np.isin(every, random.permutation(every[usable])[:LABELS])
-        dataset = dataclasses.replace(whole, sides=np.where(chosen, "train", "unused"))
-        return dataset, Known.of(features[dataset.classes_in_turn(MOST_KNOWN)])
 
-    right, flagged = np.zeros((2, len(truth)), bool), np.zeros(len(truth), bool)
-    for slide in np.unique(slides):
-        (dataset, known), rows = trained_on(slides != slide), every[slides == slide]
-        found = probabilities_of(solve_teacher(config, model, dataset).model, store, rows)
-        plain = Verdicts(found, blank[rows], known.is_strange(features[rows]), known.sketch(features[rows]))
-        right[:, rows] = [each.probabilities.argmax(1) == truth[rows] for each in (plain, plain.adapted())]
-        flagged[rows] = plain.unfamiliar
-    for name, own in zip(("Alone", "Adapted"), right, strict=True):
-        print(f"{name}: {own[truth < 7].mean():.1%} of tissue, {own.mean():.1%} of all tiles.")
-    print(f"Flagged on a new slide: {flagged.mean():.1%}, of which {right[0, flagged].mean():.1%} are right.")
-    for place, name in enumerate(whole.classes):
-        known = trained_on(truth != place)[1]
-        print(f"Flagged when training lacks {name}: {known.is_strange(features[truth == place]).mean():.1%}")
+def held_out(tiles: str, lists: str) -> None:
+    data = Kather(tiles, group_by=SLIDE)
+    right = np.zeros((2, len(data.labels)), bool)
+    for own, others in _slides(data):
+        model = with_known(data.trained(others[:2496]), data.dataset(others[:2496]))
+        plain = model.over(model.stored(data.store, own), sketch=True)
+        right[:, own] = [each.probabilities.argmax(1) == data.labels[own] for each in (plain, plain.adapted())]
+    for name, each in zip(("Alone", "Adapted"), right, strict=True):
+        print(f"{name}: {each[data.labels < GLASS].mean():.2%} of tissue, {each.mean():.2%} of all tiles.")
+
+
+def moving(tiles: str, lists: str) -> None:
+    """24 labels from half of a new slide are added to 248 from the others, and its other half is scored."""
+    data, found = Kather(tiles, group_by=SLIDE), []
+    for own, others in _slides(data):
+        pool, test = np.array_split(np.random.default_rng(0).permutation(own), 2)
+        known = data.dataset(others).classes_in_turn(248)
+        added = (pool[:0], pool[:24], data.suggested(known, pool, 24))
+        found.append(
+            [data.right(data.trained(np.append(known, each)), test[data.labels[test] < GLASS]) for each in added]
+        )
+    for name, each in zip(("As it was", "With 24 at random", "With 24 suggested"), np.hstack(found), strict=True):
+        print(f"{name}: {each.mean():.1%} of tissue.")
+
+
+def flag(tiles: str, lists: str) -> None:
+    """248 labels less one class, on the published splits."""
+    data, found = Kather(tiles, lists), np.zeros((3, GLASS, 2))
+    for split, lacking in np.ndindex(3, GLASS):
+        train, test = (data.listed(str(split + 1), name) for name in ("train_10", "test_100"))
+        train, test = train[data.labels[train] != lacking], test[data.labels[test] < GLASS]
+        flagged = with_known(data.trained(train), data.dataset(train)).judge_stored(data.store, test).unfamiliar
+        found[split, lacking] = (
+            flagged[data.labels[test] != lacking].mean(),
+            flagged[data.labels[test] == lacking].mean(),
+        )
+    print(f"Flagged: {found[..., 0].mean():.1%} of known tissue, and {found[..., 1].mean():.1%} of the missing class:")
+    print(
+        *(f"{name} {share:.0%}" for name, share in zip(data.whole.classes, found[..., 1].mean(0), strict=False)),
+        sep=", ",
+    )
+
+
+def int8(tiles: str, lists: str) -> None:
+    data = Kather(tiles, lists)
+    for split in "123":
+        model, test = data.trained(data.listed(split, "train_10")), data.listed(split, "test_100")
+        quick, exact = (
+            each.judge_stored(data.store, test).probabilities
+            for each in (model, dataclasses.replace(model, graphs=None))
+        )
+        print(f"Split {split}: int8 names float32's class for {np.mean(quick.argmax(1) == exact.argmax(1)):.2%}.")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    for part in (held_out, moving, flag, int8):
+        if part.__name__ in sys.argv[3:] or not sys.argv[3:]:
+            part(*sys.argv[1:3])

@@ -1,5 +1,6 @@
 """jaxkd's side of each case. A function sets up, and returns what is to be timed."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -11,32 +12,39 @@ import jax
 import numpy as np
 
 import jaxkd
+from benchmarks.cases import NETWORK_TILES
 from benchmarks.inputs import slide_file, stained_image, tile_folder
-from jaxkd.hardware import devices
-from jaxkd.hardware import tuning
-from jaxkd.classifier.model import Classifier, Preprocessing
+from benchmarks.release import default_model  # noqa: F401 (a job)
+from jaxkd.classifier.deriving import int8_graph
+from jaxkd.classifier.model import Classifier
+from jaxkd.classifier.storage import save
+from jaxkd.data.dataset import Dataset
 from jaxkd.data.sources import find_tiles
-from jaxkd.images.stain import Stain, estimate
 from jaxkd.data.store import Store
-from jaxkd.fewshot import features
-from jaxkd.methods.registry import METHODS
+from jaxkd.experiment.plan import plan
+from jaxkd.hardware import devices, tuning
+from jaxkd.images import stain
+from jaxkd.images.preprocessing import Preprocessing, Stain
+from jaxkd.images.scale import Scale
 from jaxkd.models.weights import starting_weights
+from jaxkd.support.threads import CORES, ahead
 from jaxkd.training.step import Recipe, compiled_step, initial_state, settings_at
+from jaxkd.training.teachers import teaching
 
-tuning.tune_process()
 Timed = Callable[[], object]
 SCRATCH = tempfile.TemporaryDirectory()
-REPEATS = 1 if jax.default_backend() == "cpu" else 50  # as the peer has, since one step of a GPU is too short to time
 
 
-def model_of(name: str, size: int, tile: int = 150) -> Classifier:
-    found = (
-        features.assemble("resnet50,dinov2_small")
-        if name == "texture"
-        else starting_weights(name, 8, "pretrained", 0, "")
+def model_of(name: str, size: int, tile: int = 150, precision: str = "") -> Classifier:
+    options, variables = starting_weights(name, 8, "pretrained", 0, "")
+    model = Classifier(
+        name, options, tuple("abcdefgh"), (tile, tile), 0.5, Preprocessing((tile, tile), (size, size)), variables
     )
-    steps = Preprocessing((tile, tile), (size, size))
-    return Classifier(name, found[0], tuple("abcdefgh"), (tile, tile), 0.5, steps, found[1])
+    graphs = model.derived_graphs(keep=False) if precision else None
+    if precision == "int8":
+        examples = np.stack([stained_image(tile, tile, 200 * number) for number in range(4)])
+        graphs = graphs._replace(embed=int8_graph(model.forward, graphs.embed, examples, False), precision=precision)
+    return dataclasses.replace(model, graphs=graphs)
 
 
 def _tiles(count: int, size: int) -> np.ndarray:
@@ -45,18 +53,24 @@ def _tiles(count: int, size: int) -> np.ndarray:
 
 def _step(method: str, student: str, teacher: str | None, batch: int, size: int) -> Timed:
     """From uint8 tiles, so unlike the peer's it includes making the views."""
-    config, mesh = jaxkd.load_config("kather16", {"views.local_size": size // 2}), devices.training_mesh(1)
+    tuning.tune_process()
+    repeats = (
+        1 if jax.default_backend() == "cpu" else 50
+    )  # as the peer has, since one step of a GPU is too short to time
+    keys = {"views.local_size": size // 2, "method": method, "teacher.name": teacher or "", "model.name": student}
+    lesson, mesh = plan(jaxkd.load_config("kather16", keys)).lessons[-1], devices.training_mesh(1)
     learner, frozen, key = model_of(student, size), teacher and model_of(teacher, size), jax.random.key(0)
-    recipe, settings = Recipe.of(config, METHODS[method], learner, frozen), settings_at(config, 0, 31)
+    recipe, settings = Recipe.of(lesson, learner, frozen, learner.scale), settings_at(lesson, 0, 31)
+    labels, no_tiles = np.arange(batch, dtype=np.int32) % 8, Dataset(Store([], learner.scale, 0), np.zeros(0))
+    frozen, teach = teaching(recipe, frozen, no_tiles, labels, mesh)
     state = initial_state(recipe, learner.variables, None, key)
-    state, frozen, tiles = devices.replicated((state, frozen and frozen.variables, _tiles(batch, 150)), mesh)
-    step, labels = compiled_step(recipe, tiles.shape, mesh), np.arange(batch, dtype=np.int32) % 8
-    tiles = jax.device_put(tiles, devices.by_example(mesh))
+    state, frozen, tiles = devices.replicated((state, frozen, _tiles(batch, 150)), mesh)
+    step, tiles = compiled_step(recipe, tiles.shape, mesh), jax.device_put(tiles, devices.by_example(mesh))
 
     def run() -> None:
         nonlocal state
-        for number in range(REPEATS):
-            state, _ = step(state, frozen, tiles, labels, key, number, settings)
+        for number in range(repeats):
+            state, _ = step(state, frozen, tiles, labels, teach(labels, tiles, key, number), key, number, settings)
         jax.block_until_ready(state)
 
     return run
@@ -70,36 +84,37 @@ def distil(student: str, teacher: str, batch: int, size: int) -> Timed:
     return _step("kd", student, teacher, batch, size)
 
 
-def inference(name: str, batch: int, size: int) -> Timed:
-    """Two batches' worth, from uint8 on the host, through the public interface."""
-    model, tiles = model_of(name, size, size), _tiles(2 * batch * REPEATS, size)
-    return lambda: model.predict(tiles)
-
-
-def texture(batch: int, size: int) -> Timed:
-    model, tiles = model_of("texture", size, size), _tiles(batch * REPEATS, size)
-    return lambda: list(
-        features.describe(model, np.split(tiles, range(model.batch_size, len(tiles), model.batch_size)))
+def network(name: str, precision: str, size: int) -> Timed:
+    """From uint8 tiles to probabilities."""
+    engine, batches = (
+        model_of(name, size, size, precision).engine,
+        np.split(_tiles(NETWORK_TILES, size), NETWORK_TILES // 2),
     )
+    return lambda: engine.head(np.concatenate(list(ahead(engine.embed, batches, CORES, CORES))))
 
 
 def vahadane(height: int, width: int) -> Timed:
     """Estimates the image's stains and recolours it. Nothing is cached."""
     image = stained_image(height, width)
-    normalise = Stain("vahadane", estimate(image[:96, :96], "vahadane").tolist())
-    return lambda: np.asarray(normalise(image))
+    target = Stain("vahadane", stain.estimate(image[:96, :96], "vahadane").tolist())
+    return lambda: np.asarray(stain.normalise(target, image))
 
 
 def loading(count: int, size: int) -> Timed:
     """Unlike the peer, it also takes each tile's digest."""
     folder = tile_folder(count, size)
-    return lambda: Store(find_tiles(folder), (size, size), 2e9)
+    return lambda: Store(find_tiles(folder), Scale((size, size), None, (size, size)), 2e9)
 
 
-def slide(side: int, mpp: float, peer: str) -> Timed:
-    """With all of its outputs, where the peer writes a table only."""
-    model, path = model_of("mobilenet_v2", 192), slide_file(side, mpp)
-    return lambda: jaxkd.predict(model, path, tempfile.mkdtemp(dir=SCRATCH.name))
+def slide(name: str, side: int, mpp: float) -> Timed:
+    """From an empty cache, and with all of its outputs, where the peer writes a table only."""
+    model, path = model_of(name, 192, precision="int8"), slide_file(side, mpp)
+
+    def run() -> None:
+        os.environ["JAXKD_CACHE"] = tempfile.mkdtemp(dir=SCRATCH.name)
+        jaxkd.predict(model, path, tempfile.mkdtemp(dir=SCRATCH.name))
+
+    return run
 
 
 def _command(cache: str, *arguments: object) -> Timed:
@@ -108,7 +123,7 @@ def _command(cache: str, *arguments: object) -> Timed:
 
     def run() -> None:
         folder = tempfile.mkdtemp(dir=SCRATCH.name)
-        words = [Path(sys.executable).with_name("jaxkd"), *map(str, arguments)]
+        words = [sys.executable, "-m", "jaxkd", *map(str, arguments)]
         environment = os.environ | {"JAXKD_CACHE": kept if cache == "warm" else f"{folder}/cache"}
         subprocess.run(words, cwd=folder, env=environment, check=True, capture_output=True)
 
@@ -117,14 +132,10 @@ def _command(cache: str, *arguments: object) -> Timed:
     return run
 
 
-def predict_command(cache: str) -> Timed:
-    model_of("resnet50", 192).save(folder := Path(SCRATCH.name, "model"))
-    return _command(cache, "predict", folder, tile_folder(8, 150) / "0" / "0.png", "--out=out")
+def predict_command() -> Timed:
+    save(model_of("resnet50", 192, precision="int8"), folder := Path(SCRATCH.name, "model"))
+    return _command("cold", "predict", folder, tile_folder(8, 150) / "0" / "0.png", "--out=out")
 
 
 def demo_command(cache: str) -> Timed:
     return _command(cache, "train", "--config=demo")
-
-
-def fewshot_command(cache: str) -> Timed:
-    return _command(cache, "train", "--config=fewshot", f"--config.data.path={tile_folder(248, 150)}")

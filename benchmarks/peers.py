@@ -8,7 +8,6 @@ import os
 import platform
 import subprocess
 import sys
-import time
 import warnings
 from collections.abc import Callable
 
@@ -22,10 +21,9 @@ from sklearn.decomposition import DictionaryLearning
 from sklearn.exceptions import ConvergenceWarning
 from torch.nn import functional
 from torch.utils.data import DataLoader
-from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks.cases import TIMM_NAMES
 from benchmarks.inputs import slide_file, stained_image, tile_folder
-from tests.reference.cases import TIMM_NAMES
 
 Timed = Callable[[], object]
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -36,26 +34,6 @@ torch.backends.cudnn.benchmark = True
 if platform.libc_ver()[0] == "glibc":  # PyTorch too gains from an allocator that keeps freed memory
     for setting in ((-4, 0), (-1, -1), (-8, 1)):
         ctypes.CDLL(None).mallopt(*setting)
-
-
-def floor(run: Timed) -> float:
-    """The seconds that the products in `run` would take at the rate of one large product, in our precision."""
-    with FlopCounterMode(
-        display=False, custom_mapping={torch.ops.aten.convolution_backward: _grouped_backward}
-    ) as counter:
-        run()
-    side, dtype = (2048, torch.float32) if DEVICE == "cpu" else (8192, torch.bfloat16)
-    matrix, times = torch.randn(side, side, dtype=dtype, device=DEVICE), []
-    for _ in range(5):
-        start = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        times.append(time.perf_counter() - start)
-    return counter.get_total_flops() / (2 * side**3) * min(times)
-
-
-def _grouped_backward(grad: list[int], x: list[int], kernel: list[int], *given: object, **_: object) -> int:
-    """PyTorch's own count takes no notice of groups in the kernel's gradient."""
-    return 2 * math.prod(grad) * math.prod(kernel[1:]) * sum(given[7][:2])
 
 
 def _model(name: str, size: int, **options: object) -> torch.nn.Module:
@@ -82,7 +60,7 @@ def _step(model: torch.nn.Module, loss_of: Callable[[], torch.Tensor]) -> Timed:
     optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, nesterov=True, fused=True)
     loss_of = _in_mode(loss_of)
 
-    def run() -> float:
+    def run() -> None:
         for _ in range(REPEATS):
             torch.compiler.cudagraph_mark_step_begin()
             optimizer.zero_grad()
@@ -90,7 +68,7 @@ def _step(model: torch.nn.Module, loss_of: Callable[[], torch.Tensor]) -> Timed:
             loss.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
             optimizer.step()
-        return loss.item()
+        loss.item()
 
     return run
 
@@ -135,21 +113,6 @@ def inference(name: str, batch: int, size: int) -> Timed:
     return lambda: predict(images)
 
 
-def texture(batch: int, size: int) -> Timed:
-    resnet = _model("resnet50", size, features_only=True, out_indices=(1, 2, 3)).eval()
-    smaller = round(size * 7 / 8 / 14) * 14
-    vit, images = _model("dinov2_small", smaller).eval(), _images("resnet50", batch * REPEATS, size)
-
-    def describe(part: torch.Tensor) -> torch.Tensor:
-        maps = [*resnet(part), *resnet(part.rot90(1, (2, 3)).contiguous(memory_format=torch.channels_last))]
-        resized = functional.interpolate(part, smaller, mode="bilinear", antialias=True)
-        maps += vit.forward_intermediates(resized, (3, 5, 8, 11), norm=True, intermediates_only=True)
-        return torch.cat([each for one in maps for each in (one.mean((2, 3)), one.std((2, 3)))], 1)
-
-    predict = _predictor(describe)
-    return lambda: predict(images)
-
-
 def loading(count: int, size: int) -> Timed:
     folder = tile_folder(count, size)
 
@@ -175,9 +138,9 @@ class _SlideTiles(torch.utils.data.Dataset):
         return torchvision.transforms.functional.pil_to_tensor(image.resize((192, 192), Image.Resampling.BILINEAR))
 
 
-def slide(side: int, mpp: float, peer: str) -> Timed:
+def slide(name: str, side: int, mpp: float) -> Timed:
     """The usual pipeline: a saturation mask, OpenSlide in a DataLoader's workers, and the network."""
-    model, path = _model(peer, 192).eval(), slide_file(side, mpp)
+    model, path = _model(name, 192).eval(), slide_file(side, mpp)
     predict = _predictor(lambda part: model((part - 114.0) / 58).softmax(1))
 
     def run() -> None:
@@ -195,7 +158,7 @@ def _script(code: str) -> Timed:
     )
 
 
-def predict_command(cache: str) -> Timed:
+def predict_command() -> Timed:
     return _script(f"""model = timm.create_model("resnet50.tv_in1k", pretrained=True).eval().to("{DEVICE}")
 with torch.no_grad(): print(model(torch.zeros(1, 3, 192, 192, device="{DEVICE}")).argmax())""")
 
@@ -206,19 +169,6 @@ def demo_command(cache: str) -> Timed:
 step = peers.kdctcnet("resnet18", 16, 96)
 for _ in range({max(1, 60 // REPEATS)}): step()
 peers.inference("resnet18", {max(1, 60 // REPEATS)}, 96)()""")
-
-
-def fewshot_command(cache: str) -> Callable[[], dict[str, float]]:
-    """KD-CTCNet's 300 steps take one time each, so three are timed and counted for all."""
-    step = kdctcnet("resnet50", 32, 192)
-    step()
-
-    def run() -> dict[str, float]:
-        for _ in range(3):
-            step()
-        return {"times": 100 / REPEATS}
-
-    return run
 
 
 def vahadane(height: int, width: int) -> Timed:

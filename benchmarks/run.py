@@ -10,55 +10,62 @@ import os
 import resource
 import statistics
 import time
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from unittest import mock
 
 from benchmarks.cases import CASES, Case
 
-_WITH_FLOOR = ("kdctcnet", "distil", "inference", "texture")
+_MODULES = {
+    "ours": "ours",
+    "previous": "release",
+    "again": "release",
+    "onnxruntime": "runtimes",
+    "openvino": "runtimes",
+}
 
 
 def serve(mode: str, case: Case, pipe: Connection) -> None:
+    """A job may time itself, by giving its seconds as a float."""
     os.environ["PEER_MODE"] = mode
-    side = importlib.import_module("benchmarks.ours" if mode == "ours" else "benchmarks.peers")
+    side = importlib.import_module(f"benchmarks.{_MODULES.get(mode.split()[0], 'peers')}")
     run = getattr(side, case.job)(**case.arguments)
     pipe.send("ready")
-    while request := pipe.recv():
-        start = time.perf_counter()
-        told = side.floor(run) if request == "floor" else run()
-        seconds = (time.perf_counter() - start) * (told["times"] if isinstance(told, dict) else 1)
-        who = resource.RUSAGE_CHILDREN if case.rounds else resource.RUSAGE_SELF
-        pipe.send(told if request == "floor" else (seconds, resource.getrusage(who).ru_maxrss / 1e6))
+    while pipe.recv():
+        start, told = time.perf_counter(), run()
+        seconds = told if isinstance(told, float) else time.perf_counter() - start
+        peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        pipe.send((seconds, peak / 1e6))
 
 
-def compare(case: Case, modes: list[str], rounds: int) -> list[str]:
+def compare(case: Case, peers: Sequence[str], rounds: int) -> list[str]:
     context, pipes = multiprocessing.get_context("spawn"), {}
-    for mode in ("ours", *(modes if case.precisions else modes[-1:])):
+    for mode in ("ours", *peers):
         pipes[mode], far_end = context.Pipe()
-        # The peer is given by a setting the huge pages that jaxkd asks for by itself.
-        with mock.patch.dict(os.environ, {} if mode == "ours" else {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}):
+        # PyTorch is given by a setting the huge pages that jaxkd's training asks for by itself.
+        huge = {} if mode.split()[0] in _MODULES else {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+        with mock.patch.dict(os.environ, huge):
             context.Process(target=serve, args=(mode, case, far_end)).start()
         far_end.close()
         pipes[mode].recv()  # one at a time, since the first makes the input files
 
-    def ask(mode: str, request: str = "time") -> tuple[float, float]:
+    def ask(mode: str) -> tuple[float, float]:
         time.sleep(0.25)  # the last side's threads spin for a while after its turn
-        pipes[mode].send(request)
+        pipes[mode].send(True)
         return pipes[mode].recv()
 
     warming = 0 if case.rounds else 2
     turns = [{mode: ask(mode) for mode in pipes} for _ in range(warming + (case.rounds or rounds))][warming:]
-    own = statistics.median(turn["ours"][0] for turn in turns)
-    floor = f"{own / ask(modes[-1], 'floor'):.1f}×" if case.job in _WITH_FLOOR else ""
     for pipe in pipes.values():
         pipe.send(None)
 
     def speed(mode: str) -> str:
         ratios = sorted(turn[mode][0] / turn["ours"][0] for turn in turns)
-        return f"**{statistics.median(ratios):.2f}×**" + f" ({ratios[0]:.2f}–{ratios[-1]:.2f})" * (len(ratios) > 1)
+        spread = f" ({ratios[0]:.2f}–{ratios[-1]:.2f})" * (len(ratios) > 1)
+        return f"{mode}: **{statistics.median(ratios):.3g}×**{spread}"
 
-    memory = " / ".join(f"{turns[-1][mode][1]:.1f}" for mode in ("ours", modes[-1]))
-    return [f"{own:.3g}", *(speed(mode) if mode in pipes else "" for mode in modes), floor, memory]
+    own = statistics.median(turn["ours"][0] for turn in turns)
+    return [f"{own:.3g}", "; ".join(map(speed, peers)), " / ".join(f"{each[1]:.1f}" for each in turns[-1].values())]
 
 
 def usual_modes() -> list[str]:
@@ -74,22 +81,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help=f"run the cases whose names hold one of these: {'; '.join(CASES)}")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--peers", nargs="+", choices=("compiled", "bf16", "float32"), help="the last must be eager")
+    parser.add_argument("--peers", nargs="+", choices=("compiled", "bf16", "float32"), help="PyTorch's modes")
+    parser.add_argument("--previous", default="", help="a checkout of an earlier release, to compare with")
     options = parser.parse_args()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the sides share a GPU
     modes = options.peers or usual_modes()
-    header = [
-        "Case",
-        "jaxkd, s",
-        *(f"Speed against {mode} (range)" for mode in modes),
-        "Time / floor",
-        "GB, ours / peer",
-    ]
-    print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
+    os.environ["PREVIOUS_RELEASE"] = options.previous
+    print("| Case | jaxkd, s | The peer's time over ours (range) | GB, ours / peers |\n|---|---|---|---|")
     try:
         for name, case in CASES.items():
             if not options.words or any(word in name for word in options.words):
-                print("|", " | ".join([name, *compare(case, modes, options.rounds)]), "|", flush=True)
+                peers = [each for each in case.peers or modes if options.previous or each != "previous"]
+                print("|", " | ".join([name, *compare(case, peers, options.rounds)]), "|", flush=True)
     finally:
         for child in multiprocessing.active_children():  # if one side fails, the other would wait for ever
             child.kill()

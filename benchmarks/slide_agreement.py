@@ -9,13 +9,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 import jaxkd
+from jaxkd.data.lists import listed
 from jaxkd.data.sources import find_tiles
-from jaxkd.data.splits import listed
-from tests.slides.making import write_slide
-from tests.support import read_csv
+from jaxkd.support.tables import read_table
 
 SIDE, ACROSS, MPP = 150, 32, 0.495
 
@@ -32,9 +32,10 @@ def main(folder: str, source: str, test_list: str) -> None:
         )
         whole = np.vstack([np.hstack(row) for row in np.split(enlarged, ACROSS)])
         with tempfile.TemporaryDirectory() as out:
-            jaxkd.predict(model, write_slide(Path(out, "a.tif"), whole, MPP / zoom, (1, 4, 16), tile=256), out)
+            tifffile.imwrite(Path(out, "a.tif"), whole, tile=(256, 256))
+            jaxkd.predict(model, Path(out, "a.tif"), out, MPP / zoom)
             mapped = np.full(len(tiles), "", object)
-            for row in read_csv(Path(out, "a.csv")):
+            for _, row in read_table(Path(out, "a.csv"), "x".__eq__):
                 mapped[(int(row["y"]) * ACROSS + int(row["x"])) // (zoom * SIDE)] = row["predicted"]
         tissue = labels != "08_EMPTY"
         print(f"{zoom}×: {np.mean((mapped == alone)[tissue]):.1%} of {tissue.sum()} tissue tiles agree. The mask keeps")

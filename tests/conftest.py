@@ -1,11 +1,14 @@
 import os
 
 import pytest
+import safetensors.numpy
 from hypothesis import settings
 
-from jaxkd import cli
-from jaxkd import train
+from jaxkd import cli, load_config, train
+from jaxkd.data import synthetic
+from jaxkd.models import registry
 from tests import support
+from tests.reference import porting
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -43,3 +46,25 @@ def refused(capsys):
         return error.splitlines()[-1]
 
     return run
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """The keys of a texture model on a small seeded ResNet, which is quick and needs no download."""
+    folder = tmp_path_factory.mktemp("backbone")
+    network = registry.build("resnet", 2, depths=(1, 1, 3, 1), bottleneck=True, group_width=8)
+    safetensors.numpy.save_file(porting.seeded_tensors(network), folder / "model.safetensors")
+    return {"texture.backbones": str(folder), "model.input_size": 48}
+
+
+@pytest.fixture(scope="session")
+def textured(backbone, tmp_path_factory):
+    """The folder of a `fewshot` model of the demo's textures, as tiles of 96 px at 0.5 µm/px."""
+    folder = tmp_path_factory.mktemp("textured")
+    for kind in ("fat", "stroma", "tumour"):
+        for number in range(10):
+            support.save(
+                folder / "tiles" / kind / f"{number}.png", synthetic.texture(f"synthetic_{kind}", 100 + number)
+            )
+    train(load_config("fewshot", backbone | {"data.path": folder / "tiles", "data.mpp": 0.5}), folder / "run")
+    return folder / "run"

@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,10 @@ import numpy as np
 from PIL import Image
 
 from jaxkd import load_config
-from jaxkd.data.dataset import load_dataset
+from jaxkd.classifier import engines
+from jaxkd.data.dividing import divide
+from jaxkd.data.gathering import gather
+from jaxkd.experiment.plan import plan
 from jaxkd.models.registry import ARCHITECTURES, Architecture
 from jaxkd.models.resnet import ResNet
 
@@ -33,8 +37,16 @@ def config(tiles, **overrides):
     return load_config(get_config(), {"data.path": str(tiles), **dotted})
 
 
-def dataset(tiles, **overrides):
-    return load_dataset(config(tiles, **overrides), 64)
+def dataset(tiles, teacher=None, pool_size=0, **overrides):
+    """Gathered and divided. `teacher` is what one has seen."""
+    spec = plan(
+        config(tiles, **overrides | ({"method": "fewshot", "model__name": "texture"} if pool_size else {}))
+    ).data
+    return divide(gather(spec, 64, pool_size), spec, teacher)
+
+
+def lesson(name, **overrides):
+    return plan(load_config(name, overrides)).lessons[-1]
 
 
 def image(seed, colour=(200, 120, 180), size=(24, 24)):
@@ -62,3 +74,20 @@ def read_csv(path):
 def launch(*arguments, **options):
     command = [sys.executable, str(ROOT / "launch.py"), CONFIG, *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def count_embedded(monkeypatch):
+    """A list that gains the size of each batch of tiles that a network is run on."""
+    sizes, usual = [], engines.runner
+
+    def runner(graph):
+        run = usual(graph)
+        return lambda batch: (batch.ndim == 4 and sizes.append(len(batch))) or run(batch)
+
+    monkeypatch.setattr(engines, "runner", runner)
+    return sizes
+
+
+def on_a_cpu(**more):
+    """The environment for a process."""
+    return os.environ | {"JAX_PLATFORMS": "cpu"} | more

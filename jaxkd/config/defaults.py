@@ -15,7 +15,12 @@ SOURCES = ("data.path", "data.unlabelled", "data.test_path")
 REGISTERED_SETTINGS: dict[str, dict[str, float]] = {}
 
 # What a stored config.json means by lacking a key that was added later, where that is not the key's default.
-BEFORE_THEY_EXISTED = {"texture.last_blocks": 0, "texture.standardised": False, "texture.restaining": (0,)}
+BEFORE_THEY_EXISTED = {
+    "texture.last_blocks": 0,
+    "texture.first_stage": "keep",
+    "texture.standardised": False,
+    "texture.restaining": (0,),
+}
 
 # Keys that cannot change a result, so that a run may resume with other values. The tiles are compared by
 # their pixels and their side of the split, which lets them move.
@@ -103,9 +108,10 @@ def defaults() -> ConfigDict:
             },
             "texture": {
                 "backbones": "resnet50",
-                "last_blocks": 1,
+                "last_blocks": 2,
+                "first_stage": "auto",
                 "standardised": True,
-                "restaining": (0.0, 10.0, 40.0, 160.0),
+                "restaining": (0.0, 10.0, 40.0),
                 "copies": 1,
                 "landmarks": 3000,
                 "folds": 5,

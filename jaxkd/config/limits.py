@@ -58,6 +58,7 @@ _RANGES: dict[str, tuple[float, float]] = {
 _CHOICES = {
     "data.stain": ("none", "vahadane", "macenko"),
     "sweep.published": ("", "kather16", "kather19", "bach"),
+    "texture.first_stage": ("auto", "keep", "drop"),
     "train.dtype": ("auto", "bfloat16", "float32"),
     "train.optimizer": ("sgd", "adamw"),
     "train.schedule": ("steps", "cosine"),

@@ -51,7 +51,7 @@ def starting_models(plan: Plan, dataset: Dataset, teacher: Classifier | None) ->
         )
     scale = dataset.store.scale
     colours = _teachers_stain(teacher, plan, dataset) if teacher else _fitted_stain(plan, dataset)
-    told = {"glass": _glass(dataset), "colours": kept_colours(dataset.tiles("train")), "dtype": plan.dtype}
+    told = {"glass": glass_rule(dataset), "colours": kept_colours(dataset.tiles("train")), "dtype": plan.dtype}
 
     def fresh(role: str, spec: ModelSpec) -> Classifier:
         if is_solved(spec.name):
@@ -71,7 +71,7 @@ def starting_models(plan: Plan, dataset: Dataset, teacher: Classifier | None) ->
     return models
 
 
-def _glass(dataset: Dataset) -> int | None:
+def glass_rule(dataset: Dataset) -> int | None:
     store = dataset.store
     samples = (store.take(rows[:: 1 + len(rows) // _GLASS_SAMPLE]) for rows in dataset.by_class)
     blank = [is_blank(np, tiles, store.scale.working_mpp) for tiles in samples]

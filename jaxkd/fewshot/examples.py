@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from jaxkd.classifier.model import Classifier
 from jaxkd.data.dataset import Dataset
 from jaxkd.data.leaks import akin
 from jaxkd.fewshot.backbones import block_widths
-from jaxkd.fewshot.head import Head, Restaining, slide_effects, solve
+from jaxkd.fewshot.head import Head, Invariance, slide_effects, solve
 from jaxkd.fewshot.settings import TextureSettings
 from jaxkd.images import restaining
 from jaxkd.support.threads import progress
@@ -20,6 +21,11 @@ from jaxkd.support.threads import progress
 log = logging.getLogger(__name__)
 _MOST_TILES_WITH_COPIES = 150  # past this, copies double the work and add nothing
 _MOST_PROBES = 256
+
+
+class Fold(NamedTuple):
+    held: np.ndarray  # rows of labelled tiles
+    usable: np.ndarray  # a bool for every row
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,16 +90,19 @@ class Examples:
         scored = np.isin(np.arange(len(sides)), self.tiles[held])
         return ~akin(store.tiles, store.digests, scored, (sides == "train") & ~scored)[self.tiles]
 
-    def head(self, usable: np.ndarray, strength: float) -> Head:
-        """`strength` is how far the directions that restaining moves are played down."""
+    def heads(self, folds: list[Fold], invariance: Invariance) -> Iterator[tuple[Fold, Head]]:
+        """For each fold that has a label to learn from."""
+        return ((fold, self.head(fold.usable, invariance)) for fold in folds if (self.labels[fold.usable] >= 0).any())
+
+    def head(self, usable: np.ndarray, invariance: Invariance) -> Head:
         labelled, unlabelled = (np.flatnonzero(usable & each) for each in (self.labels >= 0, self.labels < 0))
         labels, groups = self.labels[labelled], [self.dataset.store.tiles[row].group for row in self.tiles[labelled]]
         effects = slide_effects(np.array(groups), labels, self.settings.slide_effect)
         changes = (self.restained - self.features[self.probes])[:, usable[self.probes]]
-        changed = Restaining(changes.reshape(-1, changes.shape[-1]), strength)
+        changed = invariance, changes.reshape(-1, changes.shape[-1])
         targets = np.eye(len(self.dataset.classes), dtype=np.float32)[labels]
         return solve(
-            self.features, self.widths, labelled, targets, unlabelled, self.settings.landmarks, effects, changed
+            self.features, self.widths, labelled, targets, unlabelled, self.settings.landmarks, effects, *changed
         )
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,25 +12,20 @@ from jaxkd.classifier.precision import with_frozen_graphs, with_solved_head
 from jaxkd.classifier.verdicts import Verdicts
 from jaxkd.data.dataset import Dataset
 from jaxkd.data.folds import draw_folds, lacking_note
-from jaxkd.fewshot.examples import Examples
+from jaxkd.fewshot.examples import Examples, Fold
 from jaxkd.fewshot.head import Head
+from jaxkd.fewshot.invariance import best_invariance
 from jaxkd.fewshot.settings import TextureSettings
 from jaxkd.images.glass import is_blank
 
 log = logging.getLogger(__name__)
 _USUAL_SHARPNESS = 8.0
-_WORTH_OF_RESTAINED = 0.1  # beside the tiles as they are. The restaining is harsher than most labs' differences
 
 
 class Fitted(NamedTuple):
     model: Classifier
     held_out: Verdicts  # each training tile's, from the fold that lacked it
     told: dict[str, Any]  # how the `folds` were made, `notes` on classes that one lacked, and the `fragility`
-
-
-class _Fold(NamedTuple):
-    held: np.ndarray  # rows of labelled tiles
-    usable: np.ndarray  # a bool for every row
 
 
 def fit_texture(settings: TextureSettings, model: Classifier, dataset: Dataset) -> Fitted:
@@ -48,12 +42,12 @@ def fit_head(model: Classifier, examples: Examples) -> Fitted:
     dataset, settings, labels = examples.dataset, examples.settings, examples.labels
     store, rows = dataset.store, dataset.rows("train")
     fold_of, kind = draw_folds(dataset.tiles("train"), store.digests[rows], settings.folds, settings.seed)
-    folds = [_Fold(held, examples.without(held)) for held in (np.flatnonzero(fold_of == n) for n in np.unique(fold_of))]
-    strength = _best_strength(examples, folds)
+    folds = [Fold(held, examples.without(held)) for held in (np.flatnonzero(fold_of == n) for n in np.unique(fold_of))]
+    invariance = best_invariance(examples, folds)
 
     scores, learnable = np.zeros((len(rows), len(dataset.classes)), np.float32), np.zeros(len(rows), bool)
     altered, notes = np.zeros((3, len(examples.probes), len(dataset.classes))), []
-    for (held, usable), head in _heads(examples, folds, strength):
+    for (held, usable), head in examples.heads(folds, invariance):
         scores[held], learnable[held] = head.scores(examples.features[held]), np.isin(labels[held], labels[usable])
         own = np.isin(examples.probes, held)
         altered[:, own] = [head.scores(each[own]) for each in (*examples.restained, examples.defocused)]
@@ -62,7 +56,7 @@ def fit_head(model: Classifier, examples: Examples) -> Fitted:
             notes.append(lacking_note(unlearnt, kind))
 
     sharpness = calibrate(scores[learnable], labels[: len(rows)][learnable])
-    solved = _with_head(model, examples.head(np.ones(len(labels), bool), strength), sharpness)
+    solved = _with_head(model, examples.head(np.ones(len(labels), bool), invariance), sharpness)
     solved = dataclasses.replace(solved, seen=dataset.seen(np.unique(examples.tiles)))
     blank = np.concatenate([is_blank(np, batch, store.scale.working_mpp) for batch in store.batches(rows, 16)])
     held_out = solved.verdicts(special.softmax(sharpness * scores, 1), blank)
@@ -76,39 +70,13 @@ def fit_head(model: Classifier, examples: Examples) -> Fitted:
         "plain": accuracy(scores[examples.probes]),
         "restained": (accuracy(altered[0]) + accuracy(altered[1])) / 2,
         "defocused": accuracy(altered[2]),
-        "strength": strength,
+        **invariance._asdict(),
     }
     log.info(
         "Held out, %(tiles)d tiles score %(plain).3f; restained, %(restained).3f; out of focus, %(defocused).3f.",
         fragility,
     )
     return Fitted(solved, held_out, {"folds": kind, "notes": notes, "fragility": fragility})
-
-
-def _heads(examples: Examples, folds: list[_Fold], strength: float) -> Iterator[tuple[_Fold, Head]]:
-    return ((fold, examples.head(fold.usable, strength)) for fold in folds if (examples.labels[fold.usable] >= 0).any())
-
-
-def _best_strength(examples: Examples, folds: list[_Fold]) -> float:
-    """By cross-validation of the probes alone, which is quick however many tiles there are."""
-    probed = np.isin(examples.tiles, examples.tiles[examples.probes])
-    small, labels = [_Fold(held, usable & probed) for held, usable in folds], examples.labels[examples.probes]
-
-    def merit(strength: float) -> float:
-        total = 0.0
-        for (held, _), head in _heads(examples, small, strength):
-            own = np.isin(examples.probes, held)
-            versions = (examples.features[examples.probes], *examples.restained)
-            for weight, features in zip((1, _WORTH_OF_RESTAINED / 2, _WORTH_OF_RESTAINED / 2), versions, strict=True):
-                # A count of right tiles, smoothed so that a few close calls do not decide.
-                total += (
-                    weight
-                    * special.softmax(16 * head.scores(features[own]), 1)[np.arange(own.sum()), labels[own]].sum()
-                )
-        return total
-
-    strengths = examples.settings.restaining or (0,)
-    return float(max(strengths, key=merit) if len(strengths) > 1 else strengths[0])
 
 
 def _with_head(model: Classifier, head: Head, sharpness: float) -> Classifier:

@@ -34,29 +34,38 @@ class Head(NamedTuple):
         return np.concatenate([np.zeros((0, self.coefficients.shape[1])), *(each @ self.coefficients for each in near)])
 
 
-class Restaining(NamedTuple):
-    changes: np.ndarray  # of some labelled tiles' features, when they are restained
-    strength: float
+class Invariance(NamedTuple):
+    """What a head gives up so as to hold on another lab's scans."""
 
-    def nuisance(self, gain: np.ndarray, backbones: int) -> np.ndarray:
-        """Shrinks each leading direction of the changes by 1/√(1 + strength × their mean square along it)."""
-        if not self.strength or not len(self.changes):
-            return np.zeros((0, len(gain)), np.float32)
-        scaled = self.changes * gain
-        squares, mixes = (each[..., -_DIRECTIONS:] for each in linalg.eigh(scaled @ scaled.T, driver="evd"))
+    strength: float = 0  # with which the directions that restaining moves are played down
+    drops_first_stage: bool = False  # whose features are mostly of colour and grain
+
+    def nuisance(self, changes: np.ndarray, backbones: int) -> np.ndarray:
+        """Shrinks each leading direction of the scaled changes by 1/√(1 + strength × their mean square along it)."""
+        if not self.strength or not len(changes):
+            return changes[:0]
+        squares, mixes = (each[..., -_DIRECTIONS:] for each in linalg.eigh(changes @ changes.T, driver="evd"))
         squares = np.maximum(squares, 1e-6)
-        removed = 1 - 1 / np.sqrt(1 + self.strength * squares / len(scaled) / backbones)
-        return ((mixes * np.sqrt(removed / squares)).T @ scaled).astype(np.float32)
+        removed = 1 - 1 / np.sqrt(1 + self.strength * squares / len(changes) / backbones)
+        return ((mixes * np.sqrt(removed / squares)).T @ changes).astype(np.float32)
 
 
-def scaling(features: np.ndarray, widths: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+_NONE = Invariance()
+
+
+def scaling(
+    features: np.ndarray, widths: list[list[int]], drops_first_stage: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """A centre and gains that give each backbone equal weight, shared equally among its vectors."""
     spread, gains, start = features.std(0), [], 0
     for backbone in widths:
-        for width in backbone:
+        dropped = len(backbone) // 4 * drops_first_stage  # a backbone is tapped at four depths
+        for place, width in enumerate(backbone):
             own = spread[start : start + width]
-            gain = 1 / (own + 0.3 * own.mean() + 1e-9)  # damped, or a nearly constant feature would be all noise
-            gains.append(gain / np.sqrt(len(backbone) * np.sum((gain * own) ** 2) + 1e-9))
+            gain = (place >= dropped) / (
+                own + 0.3 * own.mean() + 1e-9
+            )  # damped, or a steady feature would be all noise
+            gains.append(gain / np.sqrt((len(backbone) - dropped) * np.sum((gain * own) ** 2) + 1e-9))
             start += width
     return features.mean(0), np.concatenate(gains).astype(np.float32)
 
@@ -69,18 +78,19 @@ def solve(
     pool: np.ndarray,
     most_landmarks: int,
     effects: sparse.csr_array | None = None,
-    restaining: Restaining | None = None,
+    invariance: Invariance = _NONE,
+    changes: np.ndarray | None = None,
 ) -> Head:
     """`labelled` and `pool` are rows of `features`, and `targets` the labelled rows' one-hot classes.
 
     Every row is a landmark while they fit, with the pool taking what room the labels leave. `effects` are
-    from `slide_effects`.
+    from `slide_effects`, and `changes` are what restaining does to some labelled tiles' features.
     """
     targets = (targets - 1 / targets.shape[1]).astype(np.float32)
     effects = sparse.csr_array((len(labelled), 0), dtype=np.float32) if effects is None else effects
     chosen = _spread_over_classes(targets.argmax(1))[:most_landmarks]
-    centre, gain = scaling(features[labelled[chosen]], widths)
-    nuisance = (restaining or Restaining(features[:0], 0)).nuisance(gain, len(widths))
+    centre, gain = scaling(features[labelled[chosen]], widths, invariance.drops_first_stage)
+    nuisance = invariance.nuisance((features[:0] if changes is None else changes) * gain, len(widths))
     head = Head(centre, gain, nuisance, np.zeros(0), np.zeros(0))
     if len(labelled) > most_landmarks:
         head = head._replace(landmarks=head.points(features[labelled[chosen]]))

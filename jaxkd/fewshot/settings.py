@@ -9,6 +9,7 @@ class TextureSettings:
 
     backbones: str
     last_blocks: int
+    first_stage: str
     standardised: bool
     copies: int
     landmarks: int

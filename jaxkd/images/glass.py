@@ -12,8 +12,8 @@ SAMPLE_MPP = 2.0  # the scale that this is judged at
 _LEAST_SAMPLES = 8  # across a field
 NO_CLASS = -1  # as a model's `glass`: blank tiles are glass, and the model has no class for that
 _USUAL_STEP = 4  # pixels to a sample, where the scale is not known
-_LEAST_DIP = 3  # levels
-LEAST_DETAIL, _DETAIL_OF_DENSE = 0.02, 0.15  # shares of a field
+_LEAST_DIP = 3.5  # levels
+LEAST_DETAIL, _DETAIL_OF_DENSE = 0.025, 0.15  # shares of a field
 _CERTAINTY = 0.98
 
 
@@ -48,6 +48,7 @@ def holds_tissue(xp: Any, shares: Evidence) -> Any:
         (shares.clear_detail >= LEAST_DETAIL)
         | (shares.dense_detail >= xp.maximum(LEAST_DETAIL, _DETAIL_OF_DENSE * shares.dense))
         | (shares.stained >= xp.maximum(0.4, 0.8 * shares.dense))
+        | ((shares.stained >= 0.01) & (shares.dense < 0.05))  # the corner of a fat cell's wall
     )
 
 

@@ -15,7 +15,7 @@ NORMALS, UNIFORMS = 9, 5  # the draws that one restaining takes
 def restain(xp: Any, image: Any, normal: Any, uniform: Any) -> Any:
     """Moves each stain's hue and strength, the lamp and the focus. The draws are N(0, 1) and U(−1, 1)."""
     hues = xp.abs(H_AND_E + 0.12 * normal[:6].reshape(2, 3))
-    strengths = xp.exp(0.45 * uniform[:2] + 0.3 * uniform[2]) / xp.sqrt((hues**2).sum(1))
+    strengths = xp.exp(0.45 * uniform[:2] + 0.55 * uniform[2]) / xp.sqrt((hues**2).sum(1))
     mixing = _UNMIXING @ xp.concatenate([hues * strengths[:, None], _STAINS[2:]]).astype(xp.float32)
     lamp = (_GLASS * xp.exp(0.015 * normal[6:] + 0.045 * uniform[3] - 0.005)).astype(xp.float32)
     image = lamp * xp.exp(xp.log(xp.maximum(image.astype(xp.float32), 1) / _GLASS) @ mixing)

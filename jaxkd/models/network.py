@@ -12,8 +12,8 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 def mean_and_spread(x: Array, axes: tuple[int, ...]) -> list[Array]:
-    mean = x.mean(axes, keepdims=True)
-    return [mean.squeeze(axes), jnp.sqrt(jnp.square(x - mean).mean(axes))]
+    mean = x.mean(axes)  # both are then plain sums over the maps, with no copy of them
+    return [mean, jnp.sqrt(jnp.maximum(jnp.square(x).mean(axes) - jnp.square(mean), 0))]
 
 
 class Network(nn.Module):

@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxkd.models.convolution import computed_once, max_pool
 from jaxkd.models.layers import BatchNorm, Conv
-from jaxkd.models.network import Network
+from jaxkd.models.network import Network, mean_and_spread
 
 
 class Block(nn.Module):
@@ -39,6 +39,7 @@ class ResNet(Network):
     groups: int = 1
     group_width: int = 64
     small_stem: bool = False  # for 32 px images: a 3×3 convolution that keeps the resolution
+    every_block: bool = False  # of the last stage of `texture` gives features, and not only its end
 
     @property
     def stages(self) -> int:
@@ -47,10 +48,22 @@ class ResNet(Network):
     @nn.nowrap
     def texture_options(self, last_blocks: int) -> dict[str, Any]:
         *first, last, unused = self.depths
-        return {"depths": [*first, min(last, last_blocks), unused]} if last_blocks else {}
+        return {"depths": [*first, min(last, last_blocks), unused], "every_block": True} if last_blocks else {}
+
+    def texture(self, x: Array) -> list[Array]:
+        taps: list[Array] = []
+        for index in range(self.stages - 1):
+            maps = self.blocks(index, taps[-1] if taps else x)
+            taps += maps if self.every_block and index == self.stages - 2 else maps[-1:]
+        return [vector for each in taps for vector in mean_and_spread(each, (1, 2))]
+
+    def stage(self, index: int, x: Array, train: bool = False) -> Array:
+        return self.blocks(index, x, train)[-1]
 
     @nn.compact
-    def stage(self, index: int, x: Array, train: bool = False) -> Array:
+    def blocks(self, index: int, x: Array, train: bool = False) -> list[Array]:
+        """The maps after each block of a stage."""
+        maps = []
         if index == 0:
             size, stride = (3, 1) if self.small_stem else (7, 2)
             x = BatchNorm(name="bn1")(Conv(64, size, stride, name="conv1"), x, train)
@@ -65,4 +78,5 @@ class ResNet(Network):
                 bottleneck=self.bottleneck,
                 name=f"layer{index + 1}.{number}",
             )(x, train)
-        return x
+            maps.append(x)
+        return maps

@@ -156,7 +156,9 @@ def _enlarge(graph: Builder, step: Step, x: Any) -> Any:
     before, after = step.invars[-1].aval.shape, step.outvars[0].aval.shape
     if len(before) != 4 or np.less(after, before).any():
         return None
-    maps = graph.node("Cast", graph.transpose(x, (0, 3, 1, 2)), to=TensorProto.FLOAT)
+    # Between reshapes, or the runtime moves the transpose down, and does all that follows three values at a time.
+    planes = graph.transpose(graph.reshape(x, (before[0], before[1] * before[2], before[3])), (0, 2, 1))
+    maps = graph.node("Cast", graph.reshape(planes, (before[0], before[3], *before[1:3])), to=TensorProto.FLOAT)
     sizes = graph.sizes([after[axis] for axis in (0, 3, 1, 2)])
     return graph.transpose(graph.node("Resize", maps, "", "", sizes, mode="linear"), (0, 2, 3, 1))
 

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -36,14 +37,28 @@ def quantised(graph: bytes, examples: np.ndarray) -> bytes:
                 Examples(),
                 nodes_to_quantize=_trunk(model),
                 per_channel=True,
-                # Without VNNI, pairs of products are summed in 16 bits, which weights of 7 bits cannot overflow.
-                reduce_range=True,
+                extra_options={"TensorQuantOverrides": _weight_ranges(model)},
                 activation_type=quantization.QuantType.QUInt8,
                 weight_type=quantization.QuantType.QInt8,
             )
             return target.read_bytes()
     finally:
         logging.getLogger().removeFilter(not_advice)
+
+
+def _weight_ranges(model: onnx.ModelProto) -> dict[str, list[dict[str, Any]]]:
+    """Without VNNI, the products of each two neighbouring weights are summed in 16 bits, and can overflow.
+
+    They cannot if no such pair adds up to more than 128. That costs less than the usual mend, weights of 7 bits.
+    """
+    kernels, ranges = {node.input[1] for node in model.graph.node if node.op_type == "Conv"}, {}
+    for constant in (each for each in model.graph.initializer if each.name in kernels):
+        kernel = onnx.numpy_helper.to_array(constant)
+        run = kernel.transpose(0, 2, 3, 1).reshape(len(kernel), -1)  # in the order that they are multiplied
+        pairs = np.abs(run[:, 1:] + run[:, :-1]).max(1, initial=0) * (kernel.shape[1] > 1)  # depthwise ones are widened
+        reaches = np.maximum(np.abs(run).max(1), pairs)
+        ranges[constant.name] = [{"axis": 0, "rmin": np.array(-each), "rmax": np.array(each)} for each in reaches]
+    return ranges
 
 
 def _trunk(model: onnx.ModelProto) -> list[str]:

@@ -1,4 +1,3 @@
-import functools
 import shutil
 import tracemalloc
 
@@ -6,11 +5,12 @@ import numpy as np
 import pytest
 
 from jaxkd import Refusal
-from jaxkd.data.dataset import load_dataset
+from jaxkd.data.leaks import Seen
 from jaxkd.data.sources import find_tiles
-from jaxkd.data.splits import learnt
-from jaxkd.data.store import WORKERS, Store
-from tests.support import config, dataset, image, save, write_tiles
+from jaxkd.data.store import Store
+from jaxkd.images.scale import Scale
+from jaxkd.support.threads import WORKERS
+from tests.support import dataset, image, save, write_tiles
 
 
 def names(data, side):
@@ -40,7 +40,7 @@ def test_mixed_sizes_are_handled_and_said_once(tiles):
 
 def test_large_photos_are_reduced_once_and_keep_their_shape(tmp_path):
     data = dataset(write_tiles(tmp_path, 2, (192, 256)))
-    assert data.tile_size == (192, 256) and data.store.resident.shape == (6, 48, 64, 3)
+    assert data.store.scale.tile_size == (192, 256) and data.store.resident.shape == (6, 48, 64, 3)
 
 
 def test_a_class_with_one_tile_trains_but_is_not_scored(tiles):
@@ -101,11 +101,10 @@ def test_lists_that_leak_or_are_unclear_are_refused(tiles, tmp_path):
 def test_groups_of_one_list_or_of_a_teachers_tiles_stay_off_the_other_side(tiles, tmp_path):
     data = dataset(tiles, data__group_by=r"slide\d", data__test_list=write_list(tmp_path / "a.txt", ["slide0_0_0.png"]))
     assert {tile.group for tile in data.tiles("train")} == {"slide1", "slide2", "slide3"}
-    grouped = config(tiles, data__group_by=r"slide\d")
-    data = load_dataset(grouped, 64)
+    data = dataset(tiles, data__group_by=r"slide\d")
     seen = data.rows("test")[0]
-    has_learnt = functools.partial(learnt, frozenset([data.store.digests[seen]]))
-    groups = {tile.group for tile in load_dataset(grouped, 64, has_learnt).tiles("test")}
+    teacher = Seen(frozenset([data.store.digests[seen]]))
+    groups = {tile.group for tile in dataset(tiles, teacher, data__group_by=r"slide\d").tiles("test")}
     assert len(groups) == 1 and data.store.tiles[seen].group not in groups
 
 
@@ -119,7 +118,11 @@ def test_400_large_photos_are_read_in_bounded_memory(tmp_path):
     photo = save(tmp_path / "photo.bmp", image(0, size=(1536, 2048)))
     rows = [f"{photo},{number % 4}" for number in range(400)]
     tracemalloc.start()
-    store = Store(find_tiles(write_list(tmp_path / "photos.csv", ["path,label", *rows])), (96, 128), 1e9)
+    store = Store(
+        find_tiles(write_list(tmp_path / "photos.csv", ["path,label", *rows])),
+        Scale((1536, 2048), None, (96, 128)),
+        1e9,
+    )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert store.resident.shape == (400, 96, 128, 3) and peak < 30e6 + 60e6 * WORKERS  # 3.8 GB if all were kept
@@ -167,6 +170,6 @@ def test_a_pool_loses_the_slides_of_a_held_out_patient(tmp_path):
         path = save(tmp_path / folder / f"s{slide}__x{number}_y0_mpp0.5.png", image([slide, number]))
         rows += [f"{path},class{number},p{slide // 2}"] * (number < 2)
     table = write_list(tmp_path / "labels.csv", ["path,label,patient", *rows])
-    data = load_dataset(config(table, data__unlabelled=str(tmp_path / "pool")), 64, pool_size=10)
+    data = dataset(table, pool_size=10, data__unlabelled=str(tmp_path / "pool"))
     trained, pooled = ({tile.name.split("/")[-1][:2] for tile in data.tiles(side)} for side in ("train", "unlabelled"))
     assert pooled == trained and len(pooled) == 2

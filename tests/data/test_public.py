@@ -15,9 +15,9 @@ import pytest
 from tensorboardX.record_writer import RecordWriter
 
 from jaxkd import Refusal
-from jaxkd.support import download
 from jaxkd.data.catalogue import PUBLIC
 from jaxkd.data.sources import find_tiles
+from jaxkd.support import download
 from tests import support
 
 

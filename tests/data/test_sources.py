@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxkd import Refusal
-from jaxkd.data.sources import find_tiles, with_groups
+from jaxkd.data.groups import with_groups
+from jaxkd.data.sources import find_tiles
 from jaxkd.support.tables import read_table, write_table
 from tests.support import image, read_csv, save
 
@@ -50,7 +51,7 @@ def test_groups_are_not_found_in_the_folders_above_the_data(tmp_path):
     (tmp_path / "list.txt").write_text("\n".join(map(str, paths)))
     for source in ("list.txt", "slide2024"):
         with pytest.raises(Refusal, match=r"finds nothing in .*Slide2"):
-            with_groups(find_tiles(tmp_path / source), r"slide\d+")
+            with_groups([find_tiles(tmp_path / source)], r"slide\d+")
 
 
 def test_any_suffix_script_or_depth(tmp_path):
@@ -85,7 +86,7 @@ def test_a_table_as_spreadsheets_save_it(tiles, saved):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b"file,label\na.png,x", "no column called path"),
+        (b"Datei,label\na.png,x", "Datei, label, and has no column of file names.*data.path_column"),
         (b"path,label,label\na.png,x,y", "two columns called label"),
         (b"path,label\na.png,x,y", "line 2, has more cells"),
         (b"path,label\n,x", "line 2, has no path"),
@@ -114,6 +115,6 @@ def test_text_survives_a_table_and_is_never_a_formula(tmp_path_factory, label):
 
 
 def test_groups_by_pattern(tiles):
-    assert {tile.group for tile in with_groups(find_tiles(tiles), r"slide(\d)")} == set("0123")
+    assert {tile.group for tile in with_groups([find_tiles(tiles)], r"slide(\d)")} == set("0123")
     with pytest.raises(Refusal, match="finds nothing in fat/slide2"):
-        with_groups(find_tiles(tiles), "slide[01]")
+        with_groups([find_tiles(tiles)], "slide[01]")

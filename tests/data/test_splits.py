@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxkd import Refusal
-from jaxkd.data import splits
-from jaxkd.training.batches import batch_at
+from jaxkd.data import lists, splits
 from jaxkd.data.tiles import Tile
+from jaxkd.training.batches import batch_at
 
 
 def test_the_papers_counts_and_nested_fractions():
@@ -51,8 +51,9 @@ def test_bachs_patient_split_needs_the_original_numbering():
         names = [(label, f"{kinds[label]}{first + number:03}.tif") for label in kinds for number in range(100)]
         return [Tile(name, name, open, label) for label, name in names]
 
-    held = [photos(1)[row].name for row in splits.listed(photos(1), "bach_patients")]
+    held = [photos(1)[row].name for row in lists.listed(photos(1), "bach_patients")]
     ends = {"n046.tif", "n068.tif", "is040.tif", "is069.tif", "b042.tif", "b090.tif", "iv041.tif", "iv073.tif"}
-    assert len(held) == 135 and ends < set(held)
+    assert len(held) == 132 and ends < set(held)
+    assert {"b060.tif", "iv059.tif", "iv060.tif"}.isdisjoint(held)
     with pytest.raises(Refusal, match="numbered 001 to 100"):
-        splits.listed(photos(0), "bach_patients")
+        lists.listed(photos(0), "bach_patients")

@@ -6,6 +6,7 @@ from scipy import special, stats
 from sklearn import calibration
 from sklearn import metrics as reference
 
+from jaxkd.classifier.verdicts import Verdicts
 from jaxkd.data.tiles import Tile
 from jaxkd.evaluation import metrics
 
@@ -21,7 +22,7 @@ def test_scores_match_scikit_learn(seed):
     probabilities = special.softmax(np.eye(4)[truth] + random.integers(0, 3, (84, 4)), 1)  # with ties
     predicted, found = (
         probabilities.argmax(1),
-        metrics.score(tiles(classes[each] for each in truth), classes, probabilities),
+        metrics.score(tiles(classes[each] for each in truth), classes, Verdicts.of(probabilities)),
     )
     wilson = stats.binomtest(int(np.sum(truth == predicted)), 84).proportion_ci(method="wilson")
     assert found["accuracy_interval"] == pytest.approx(tuple(wilson))
@@ -42,7 +43,7 @@ def test_scores_match_scikit_learn(seed):
 
 
 def test_classes_match_by_name_when_the_test_set_lacks_one_and_adds_one():
-    found = metrics.score(tiles(["c", "c", "b", "a0"]), ["a", "b", "c"], np.eye(3)[[2, 1, 1, 0]])
+    found = metrics.score(tiles(["c", "c", "b", "a0"]), ["a", "b", "c"], Verdicts.of(np.eye(3)[[2, 1, 1, 0]]))
     assert found["accuracy"] == 0.5 and found["balanced_accuracy"] == 0.5
     assert {name: each["recall"] for name, each in found["per_class"].items()} == {"a": None, "b": 1, "c": 0.5, "a0": 0}
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 import jaxkd
 from jaxkd import cli
-from jaxkd.fewshot import features, teacher
+from jaxkd.fewshot import examples
 from tests import support
 from tests.reference import cases
 from tests.support import read_csv
@@ -26,17 +26,16 @@ def train(small, tiles, workdir, **more):
     return jaxkd.train(jaxkd.load_config("fewshot", small | {"data.path": tiles} | more), workdir)
 
 
-def test_every_label_trains_and_only_new_tiles_are_described_again(small, tiles, tmp_path, monkeypatch):
+def test_every_label_trains_and_only_new_tiles_are_embedded_again(small, tiles, tmp_path, monkeypatch):
     results = train(small, tiles, tmp_path / "first")
     assert results["tiles"]["train"] == len(read_csv(tmp_path / "first" / "predictions.csv")) == 24
     assert results["folds"] == "by random tiles" and results["accuracy"] > 0.9
-    described, usual = [], features.vary
-    monkeypatch.setattr(features, "vary", lambda *tile: described.append(tile[2]) or usual(*tile))
+    embedded = support.count_embedded(monkeypatch)
     support.save(tiles / "fat" / "new.png", support.image(1000, support.COLOURS["fat"]))
     train(small, tiles, tmp_path / "second")
-    assert described == [0, 1]  # the new tile, and its copy
+    assert sum(embedded) == 5  # the new tile, and its altered copies
     train(small, tiles, tmp_path / "third", **{"model.input_size": 18})
-    assert len(described) == 2 + 50
+    assert sum(embedded) == 5 + 125
 
 
 def test_a_class_of_one_slide_is_named_as_the_cause_of_its_score(small, tiles, tmp_path):
@@ -50,9 +49,14 @@ def test_a_fold_sees_nothing_of_its_slides(small, tmp_path, monkeypatch):
     tiles = support.write_tiles(tmp_path / "tiles", 16)
     rows = [f"{path},{path.parent.name * (int(path.stem.split('_')[-1]) < 4)}" for path in sorted(tiles.glob("*/*"))]
     (tmp_path / "labels.csv").write_text("\n".join(["path,label", *rows]))
-    sizes, usual = [], teacher.solve
-    monkeypatch.setattr(teacher, "solve", lambda *given: sizes.append((len(given[2]), len(given[4]))) or usual(*given))
-    results = train(small, tmp_path / "labels.csv", tmp_path / "run", **{"data.group_by": r"slide\d"})
+    sizes, usual = [], examples.solve
+    monkeypatch.setattr(examples, "solve", lambda *given: sizes.append((len(given[2]), len(given[4]))) or usual(*given))
+    results = train(
+        small,
+        tmp_path / "labels.csv",
+        tmp_path / "run",
+        **{"data.group_by": r"slide\d", "texture.restaining": 10, "texture.first_stage": "keep"},
+    )
     assert results["folds"] == "by slide" and sizes == [(18, 27)] * 4 + [(24, 36)]
 
 

@@ -8,9 +8,8 @@ from sklearn.kernel_ridge import KernelRidge
 from jaxkd.data.folds import draw_folds
 from jaxkd.data.tiles import Tile
 from jaxkd.fewshot.choosing import choose_tiles
-from jaxkd.fewshot.head import slide_effects, solve
 from jaxkd.fewshot.fitting import calibrate
-from jaxkd.models.texture import on_sphere
+from jaxkd.fewshot.head import slide_effects, solve
 
 WIDTHS, NONE = [[10, 10], [10]], np.zeros(0, int)
 
@@ -24,17 +23,17 @@ def test_the_head_is_scikit_learns_kernel_ridge():
     labels, rows = np.arange(90) % 3, np.arange(60)
     features = clusters(labels, 2)
     head = solve(features, WIDTHS, rows, np.eye(3)[labels[rows]], NONE, 100)
-    points = on_sphere(np, features, head.centre, head.gain)
+    points = head.points(features)
     reference = KernelRidge(0.01, kernel="rbf", gamma=0.75).fit(points[rows], np.eye(3)[labels[rows]] - 1 / 3)
-    np.testing.assert_allclose(head.scores(features, np.arange(60, 90)), reference.predict(points[60:]), atol=1e-3)
+    np.testing.assert_allclose(head.scores(features[60:90]), reference.predict(points[60:]), atol=1e-3)
 
 
 def test_landmarks_lose_little_and_include_a_rare_class():
     labels = np.append(np.arange(1500) % 3, [3] * 5)
     features, rows, every = clusters(labels, 1), np.arange(500, 1505), np.arange(1505)
     few, exact = (solve(features, WIDTHS, rows, np.eye(4)[labels[rows]], NONE, most) for most in (80, 2000))
-    assert np.mean(few.scores(features, every).argmax(1) == exact.scores(features, every).argmax(1)) > 0.99
-    rare = on_sphere(np, features[-5:], few.centre, few.gain)
+    assert np.mean(few.scores(features[every]).argmax(1) == exact.scores(features[every]).argmax(1)) > 0.99
+    rare = few.points(features[-5:])
     assert len(few.landmarks) == 80 and np.allclose((rare @ few.landmarks.T).max(1), 1)
 
 
@@ -46,7 +45,7 @@ def test_unlabelled_tiles_help_whatever_their_shares_and_with_a_class_unknown(co
     def accuracy(seed, pool):
         features = clusters(labels, 1.6, seed)
         head = solve(features, WIDTHS, known, np.eye(4)[labels[known]], pool, 1000)
-        return np.mean(head.scores(features, tested).argmax(1) == labels[tested])
+        return np.mean(head.scores(features[tested]).argmax(1) == labels[tested])
 
     assert np.mean([accuracy(seed, pool) - accuracy(seed, NONE) for seed in range(5)]) > 0.01
 
@@ -94,12 +93,12 @@ def test_slide_effects_are_a_gaussian_process_with_an_error_that_a_slides_class_
     head = solve(
         features, WIDTHS, rows, np.eye(3)[labels[rows]], NONE, most, slide_effects(slides[rows], labels[rows], 0.1)
     )
-    points, cells = on_sphere(np, features, head.centre, head.gain), (3 * slides + labels)[rows]
+    points, cells = head.points(features), (3 * slides + labels)[rows]
     gram = np.exp(1.5 * (points @ points[rows].T - 1))
     if most < 120:  # as the landmarks see it
         near = np.exp(1.5 * (points.astype(float) @ head.landmarks.T - 1))
         gram = near @ np.linalg.solve(np.exp(1.5 * (head.landmarks @ head.landmarks.T - 1)), near[rows].T)
     reference = KernelRidge(0.01, kernel="precomputed")
     reference.fit(gram[rows] + 0.1 * (cells[:, None] == cells), np.eye(3)[labels[rows]] - 1 / 3)
-    found = head.scores(features, rows + 120)
+    found = head.scores(features[120:])
     np.testing.assert_allclose(found, reference.predict(gram[120:]), atol=3e-3)

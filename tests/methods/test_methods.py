@@ -7,17 +7,17 @@ import pytest
 from scipy.special import log_softmax, rel_entr, softmax
 from sklearn.metrics import log_loss
 
-from jaxkd import load_config
-from jaxkd.models import registry
-from jaxkd.methods import METHODS, losses
+from jaxkd.methods import losses
 from jaxkd.methods.base import Batch, Bound, Models
-from jaxkd.models import weights
+from jaxkd.methods.registry import METHODS
+from jaxkd.models import registry, weights
 from jaxkd.training.step import settings_at
 from tests.reference import cases, porting
+from tests.support import lesson
 
 KEY, LABELS, SIZE = jax.random.key(0), cases.LABELS, (24, 24)
 BATCH = Batch(cases.pixels("global", 8, *SIZE), cases.pixels("local", 3, 8, 16, 16), LABELS)
-SETTINGS = settings_at(load_config("demo"), 0, tiles_per_class=20)
+SETTINGS = settings_at(lesson("demo"), 0, tiles_per_class=20)
 
 
 def bound(name, train, size=SIZE):
@@ -38,8 +38,8 @@ def pair():
     return Models(bound("tiny", train=True), bound("wider", train=False), {})
 
 
-def loss(name, pair, **settings):
-    return float(jax.jit(lambda: METHODS[name].loss(pair, BATCH, KEY, SETTINGS | settings).loss)())
+def loss(name, pair, batch=BATCH, **settings):
+    return float(jax.jit(lambda: METHODS[name].loss(pair, batch, KEY, SETTINGS | settings).loss)())
 
 
 def entropy(scores):
@@ -60,7 +60,7 @@ def test_finetune_and_label_smoothing(pair):
 
 def test_distillation_from_a_real_and_a_virtual_teacher(pair):
     student, teacher = (logits(model, BATCH.global_view) for model in pair[:2])
-    assert loss("kd", pair) == pytest.approx(distilled(student, teacher), 1e-3)
+    assert loss("kd", pair, BATCH._replace(teacher_logits=teacher)) == pytest.approx(distilled(student, teacher), 1e-3)
     virtual = np.log(np.where(np.eye(5)[LABELS], 0.99, 0.01 / 4))
     assert loss("virtual_teacher", pair) == pytest.approx(distilled(student, virtual), 1e-3)
 
@@ -70,9 +70,7 @@ def test_kdctcnet_with_three_crops(pair, tiles_per_class, gamma):
     whole = logits(pair.student, BATCH.global_view)
     agreed = np.array([softmax(logits(pair.student, view), 1)[range(8), whole.argmax(1)] for view in BATCH.local_views])
     expected = entropy(whole) / 2 + 0.1 / 2 * np.mean(-((1 - agreed) ** gamma) * np.log(agreed))
-    assert loss("kdctcnet", pair, **settings_at(load_config("demo"), 0, tiles_per_class)) == pytest.approx(
-        expected, 1e-4
-    )
+    assert loss("kdctcnet", pair, **settings_at(lesson("demo"), 0, tiles_per_class)) == pytest.approx(expected, 1e-4)
 
 
 @pytest.mark.parametrize("gamma", [0.0, 0.5, 2.0])

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxkd.models.registry import convolution, layers
+from jaxkd.models import convolution, layers
 
 
 def value_and_gradients(function, *inputs):

@@ -7,15 +7,13 @@ import jax
 import numpy as np
 import pytest
 
-from jaxkd import load_config
-from jaxkd.models import registry
-from jaxkd.images.views import Views
-from jaxkd.methods.registry import METHODS
 from jaxkd.methods.base import Batch
-from jaxkd.models import weights
+from jaxkd.methods.registry import METHODS
+from jaxkd.models import registry, weights
 from jaxkd.models.convolution import compiler_options
 from jaxkd.training import step
 from tests.reference import cases, porting
+from tests.support import lesson
 
 EXPECTED = np.load(cases.EXPECTED)
 jit = functools.partial(jax.jit, compiler_options=compiler_options())
@@ -40,8 +38,8 @@ def test_a_whole_step_matches_pytorch(name, crops):
     network = registry.build(name, cases.CLASSES)
     head = {key: each for key, each in porting.seeded_tensors(network).items() if key.startswith(network.head_name)}
     variables = weights.port(weights.shapes(network), porting.pretrained_tensors(name) | head, name)
-    config = load_config("kather16")
-    recipe = step.Recipe(METHODS["kdctcnet"], (network, (96, 96)), None, Views(**config.views), "float32", "sgd", True)
+    config = lesson("kather16")
+    recipe = step.Recipe(METHODS["kdctcnet"], step.Role(network, (96, 96)), None, config.views, "float32", "sgd", True)
     batch = Batch(cases.pixels("global", 8, 96, 96), cases.pixels("local", crops, 8, 64, 64), cases.LABELS)
     key = jax.random.key(0)
 

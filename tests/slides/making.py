@@ -5,7 +5,9 @@ import json
 import numpy as np
 import tifffile
 from PIL import Image
+from scipy import spatial
 
+from jaxkd.data import synthetic
 from tests import support
 
 SIDE, MPP = 24, 0.5  # of the `finished` model's tiles
@@ -82,3 +84,31 @@ def write_annotations(path, *named_polygons):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
     return path
+
+
+def tissue(kind, rows, columns, first=0):
+    """A mosaic of the demo's textures, which have nuclei, fibres and fat cells."""
+    tiles = [synthetic.texture(f"synthetic_{kind}", first + number) for number in range(rows * columns)]
+    return np.vstack([np.hstack(tiles[row * columns : (row + 1) * columns]) for row in range(rows)])
+
+
+def on_glass(pixels, side, at, level=243):
+    slide = np.random.default_rng(1).normal(level, 1, (side, side, 3)).clip(0, 255).astype(np.uint8)
+    slide[at : at + pixels.shape[0], at : at + pixels.shape[1]] = pixels
+    return slide
+
+
+def fat(side, cell=130):
+    """Clear cells of about `cell` px, between walls 2 µm thick."""
+    random, places = np.random.default_rng(0), np.indices((side, side)).reshape(2, -1).T
+    centres = (
+        np.indices((side // cell + 2,) * 2).reshape(2, -1).T + random.uniform(-0.3, 0.3, ((side // cell + 2) ** 2, 2))
+    ) * cell
+    nearest, second = spatial.KDTree(centres).query(places, 2)[0].T
+    wall = np.exp(-(((second - nearest) / 5) ** 2)).reshape(side, side, 1)
+    return (random.normal(242, 1, (side, side, 3)) - wall * (30, 75, 40)).astype(np.uint8)
+
+
+def feature(geometry, name, **classification):
+    told = {"objectType": "annotation", "classification": {"name": name, **classification}}
+    return {"type": "Feature", "geometry": geometry.__geo_interface__, "properties": told}

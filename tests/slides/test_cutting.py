@@ -55,7 +55,7 @@ def test_training_on_cut_tiles_holds_out_slides_and_keeps_the_scale(tmp_path):
     dataset = support.dataset(tmp_path / "out")
     trained, tested = ({tile.group for tile in dataset.tiles(side)} for side in ("train", "test"))
     assert trained | tested == {"s0", "s1", "s2"} and not trained & tested
-    assert dataset.mpp == MPP and dataset.store.sizes == {(SIDE, SIDE): 60}
+    assert dataset.store.scale.mpp == MPP and dataset.store.sizes == {(SIDE, SIDE): 60}
 
 
 def test_one_slide_is_split_by_blocks_and_said_to_be(tmp_path):
@@ -79,8 +79,7 @@ def test_what_would_mislead_training_is_refused(tmp_path, refused):
     outlines.write_text('{"features": [3]}')
     assert "not GeoJSON" in refused(*given)
     support.save(tmp_path / "out" / "tumour" / "b__x0_y0_mpp0.25.png", support.image(0))
-    with pytest.raises(jaxkd.Refusal, match=r"at 0\.25, 0\.5 µm/px"):
-        support.dataset(tmp_path / "out")
+    assert "Tiles at 0.25 µm/px are scaled to 0.5" in support.dataset(tmp_path / "out").notes[0]
 
 
 def test_cutting_again_keeps_a_users_changes_and_another_slide_of_that_name(tmp_path):

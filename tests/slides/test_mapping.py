@@ -11,9 +11,9 @@ from PIL import Image
 
 import jaxkd
 from jaxkd import cli
-from jaxkd.slides import cohort, reading
+from jaxkd.data.colours import palette
+from jaxkd.slides import cohort, formats, reading
 from jaxkd.slides.grid import Grid
-from jaxkd.slides.overlay import palette
 from jaxkd.slides.tissue import find_tissue
 from tests import support
 from tests.slides import making
@@ -52,7 +52,7 @@ def test_a_map_is_its_tiles_predictions_in_every_file(model, tmp_path):
     assert features[2]["properties"]["measurements"].pop("unfamiliar") == int(rows[2]["unfamiliar"])
     assert features[2]["properties"] == {
         "objectType": "tile",
-        "classification": {"name": "stroma", "color": list(palette(3)[1])},
+        "classification": {"name": "stroma", "color": list(palette(NAMES, {})[1])},
         "measurements": pytest.approx({f"prob_{name}": p for name, p in zip(NAMES, alone[2], strict=True)}, abs=1e-4),
     }
     (areas,) = read_csv(tmp_path / "out" / "areas.csv")
@@ -86,7 +86,7 @@ def test_limits_and_a_model_with_no_scale_are_refused(finished, model, tmp_path,
     assert "--model-mpp" in refused("predict", finished[1], slide, out)
     assert "too coarse" in refused("predict", finished[1], slide, out, "--model-mpp=0.1")
     assert cli.main(["predict", str(finished[1]), str(slide), out, "--model-mpp=0.5"]) == 0
-    monkeypatch.setattr(reading, "MOST_PLAIN_PIXELS", 1000)
+    monkeypatch.setattr(formats, "MOST_PLAIN_PIXELS", 1000)
     with pytest.raises(jaxkd.Refusal, match="past the limit"):
         jaxkd.predict(model, support.save(tmp_path / "b.png", mosaic(LAYOUT)), tmp_path / "out", MPP, "slide")
 
@@ -101,7 +101,7 @@ def test_a_marker_in_each_corner_stays_there(model, tmp_path):
     overlay = np.asarray(Image.open(tmp_path / "out" / "a.png"), float)[: pixels.shape[0], : pixels.shape[1]]
     grey = np.asarray(Image.fromarray(pixels).convert("L"), float)[..., None]
     for place in (4, 4), (4, -5), (-5, 4), (-5, -5):
-        np.testing.assert_allclose(overlay[place], 0.45 * grey[place] + 0.55 * np.array(palette(3)[2]), atol=12)
+        np.testing.assert_allclose(overlay[place], 0.45 * grey[place] + 0.55 * np.array(palette(NAMES, {})[2]), atol=12)
     np.testing.assert_allclose(overlay[3 * SIDE : -3 * SIDE], 243, atol=1)
 
 
@@ -139,11 +139,11 @@ def test_the_mask_keeps_all_tissue_and_fat_and_no_glass(model, tmp_path):
 
 
 def test_a_cohort_skips_what_is_done_and_survives_a_bad_slide(model, tmp_path, monkeypatch):
-    slides, mapped, usual = tmp_path / "slides", [], cohort.map_slide
+    slides, mapped, usual = tmp_path / "slides", [], cohort.write_map
     for name in "one/he.tif", "two/he.tif", "=c.tif":
         write_slide(slides / name, mosaic(LAYOUT))
     (slides / "bad.svs").write_bytes(b"not a slide")
-    monkeypatch.setattr(cohort, "map_slide", lambda *given: mapped.append(given[3]) or usual(*given))
+    monkeypatch.setattr(cohort, "write_map", lambda *given: mapped.append(given[3]) or usual(*given))
     for _ in range(2):
         with pytest.raises(jaxkd.Unfinished, match=r"bad\.svs cannot be read"):
             jaxkd.predict(model, slides, slides / "maps")
@@ -162,7 +162,7 @@ def test_a_cohort_skips_what_is_done_and_survives_a_bad_slide(model, tmp_path, m
 def test_a_users_files_and_another_slides_map_are_never_overwritten(model, tmp_path):
     slide = write_slide(tmp_path / "a.tif", mosaic(LAYOUT))
     (tmp_path / "a.geojson").write_text("mine")
-    with pytest.raises(jaxkd.Unfinished, match="is not a map of jaxkd's"):
+    with pytest.raises(jaxkd.Unfinished, match="no record of writing it"):
         jaxkd.predict(model, slide, tmp_path)
     assert (tmp_path / "a.geojson").read_text() == "mine"
     jaxkd.predict(model, slide, tmp_path / "out")
@@ -177,7 +177,7 @@ def test_a_users_files_and_another_slides_map_are_never_overwritten(model, tmp_p
     with pytest.raises(jaxkd.Unfinished, match="has been edited"):
         jaxkd.predict(model, slide, tmp_path / "out", turns=True)
     (tmp_path / "areas.csv").write_text("slide,area")
-    with pytest.raises(jaxkd.Refusal, match="not a table of jaxkd's"):
+    with pytest.raises(jaxkd.Refusal, match="no record of writing it"):
         jaxkd.predict(model, slide, tmp_path)
 
 

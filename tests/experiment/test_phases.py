@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jaxkd
-from jaxkd.training import loop, step
 from jaxkd.experiment.plan import plan
+from jaxkd.training import loop, step
 from tests import support
 from tests.reference import cases
 
@@ -22,8 +22,8 @@ def same(first, second):
 
 
 def test_the_plan_alternates_with_settings_for_each_phase():
-    phases = plan(bilateral("", teacher__step_share=0.5, phases__3__steps=9, phases__4__alpha=0.1))
-    assert [(each.learner, each.taught_by, each.config.train.steps, each.config.loss.alpha) for each in phases] == [
+    phases = plan(bilateral("", teacher__step_share=0.5, phases__3__steps=9, phases__4__alpha=0.1)).phases
+    assert [(each.learner, each.taught_by, each.steps, each.lesson.loss["alpha"]) for each in phases] == [
         ("teacher", None, 3, 0.95),
         ("model", "teacher", 6, 0.95),
         ("teacher", "model", 3, 0.6),
@@ -36,10 +36,11 @@ def test_models_take_turns_and_the_teacher_never_changes_within_a_phase(tiles, t
     seen, usual = [], loop.compiled_step
 
     def watched(*recipe):
-        def run(state, teacher, *rest):
+        def run(state, teacher, tiles, labels, logits, key, number, settings):
+            view = recipe[0].batch(tiles, labels, key, number)[0].global_view
             entering = jax.tree.map(np.array, {"params": state.params["network"], "batch_stats": state.stats})
-            outcome = usual(*recipe)(state, teacher, *rest)
-            seen.append((entering, jax.tree.map(np.array, teacher)))
+            outcome = usual(*recipe)(state, teacher, tiles, labels, logits, key, number, settings)
+            seen.append((entering, (recipe[0].teacher, view, logits)))
             return outcome
 
         return run
@@ -50,7 +51,9 @@ def test_models_take_turns_and_the_teacher_never_changes_within_a_phase(tiles, t
 
     after = [jaxkd.load(tmp_path / "phases" / str(number)).variables for number in range(5)]
     for number in range(1, 5):
-        assert all(same(teacher, after[number - 1]) for _, teacher in seen[6 * number : 6 * number + 6])
+        for _, (role, view, logits) in seen[6 * number : 6 * number + 6 : 5]:
+            frozen = role.bound("float32", after[number - 1], train=False)
+            np.testing.assert_allclose(logits, jax.jit(lambda x, frozen=frozen: frozen.whole(x)[0])(view), atol=1e-4)
     for number in range(2, 5):  # each model carries its weights on, and learns
         assert same(seen[6 * number][0], after[number - 2]) and not same(after[number], after[number - 2])
     assert step.compiled_step.cache_info().misses == 3  # alone, and each direction once

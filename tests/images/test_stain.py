@@ -1,9 +1,11 @@
+import functools
+
 import numpy as np
 import pytest
 from sklearn.linear_model import Lasso
 
 from jaxkd import Refusal
-from jaxkd.data import stain
+from jaxkd.images import stain
 
 
 def unit(vectors):
@@ -44,14 +46,14 @@ def test_the_sparse_code_is_scikit_learns_lasso():
 @pytest.mark.parametrize("method", ["vahadane", "macenko"])
 def test_the_same_tissue_in_other_stains_gets_the_targets_colours(method):
     target, other = stained(known_stains(1)), stained(known_stains(2), strength=0.7)
-    normalise = stain.Stain.fit(method, [target[None]])
+    normalise = functools.partial(stain.normalise, stain.fit(method, [target[None]]))
     assert np.abs(other - target.astype(int)).mean() > 12
     assert np.abs(normalise(other) - target.astype(int)).mean() < 3
     assert np.abs(normalise(target) - target.astype(int)).max() <= 1
 
 
 def test_blank_and_barely_stained_tiles_pass_through():
-    normalise = stain.Stain.fit("vahadane", [stained(known_stains(1))[None]])
+    normalise = functools.partial(stain.normalise, stain.fit("vahadane", [stained(known_stains(1))[None]]))
     white = np.full((96, 96, 3), 255, np.uint8)
     speck = white.copy()
     speck[:8, :8] = stained(known_stains(2))[:8, :8]
@@ -67,12 +69,12 @@ def test_blank_and_barely_stained_tiles_pass_through():
     ):
         assert np.array_equal(normalise(tile.astype(np.uint8)), tile)
     with pytest.raises(Refusal, match="No tile has two stains"):
-        stain.Stain.fit("vahadane", [white[None]])
+        stain.fit("vahadane", [white[None]])
 
 
 def test_estimates_are_computed_once(monkeypatch):
     tiles = np.stack([stained(known_stains(seed), seed) for seed in (30, 31, 30)])
-    normalise = stain.Stain.fit("vahadane", [tiles])
-    direct = np.stack([normalise(tile) for tile in tiles])
+    target = stain.fit("vahadane", [tiles])
+    direct = np.stack([stain.normalise(target, tile) for tile in tiles])
     monkeypatch.delattr(stain, "estimate")
-    assert np.array_equal(normalise.cached(tiles), direct)
+    assert np.array_equal(stain.normalise_cached(target, tiles), direct)

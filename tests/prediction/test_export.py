@@ -9,14 +9,14 @@ import pytest
 
 import jaxkd
 from jaxkd import cli
-from jaxkd.models import registry
-from jaxkd.classifier.model import Classifier, Preprocessing
+from jaxkd.classifier.model import Classifier
 from jaxkd.data import synthetic
+from jaxkd.images.preprocessing import Preprocessing, Stain
 from jaxkd.images.resize import conform
-from jaxkd.images.stain import Stain, estimate
-from jaxkd.prediction.export import operations
+from jaxkd.images.stain import estimate
+from jaxkd.models import registry, weights
+from jaxkd.runtime import operations
 from jaxkd.runtime.graph import to_onnx
-from jaxkd.models import weights
 from tests.support import ROOT
 
 STORED = ROOT / "tests" / "stored" / "format1"
@@ -77,7 +77,7 @@ def test_the_first_resize_and_the_stain_step_are_inside(finished, tmp_path, meth
 
 def test_what_cannot_be_translated_or_disagrees_leaves_no_file(finished, tmp_path, refused, monkeypatch):
     with pytest.raises(jaxkd.Refusal, match="operation sin"):
-        to_onnx(lambda x: jax.numpy.sin(x / 2), (3,), "in", "out")
+        to_onnx(lambda x: jax.numpy.sin(x / 2), {"in": np.zeros(3, np.uint8)}, "out")
     monkeypatch.setitem(operations.RULES, "sub", operations.RULES["add"])
     assert "differ from JAX's" in refused("export", finished[1], "--out", tmp_path / "a.onnx")
     assert not list(tmp_path.iterdir())

@@ -5,12 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import jaxkd
-from jaxkd.images.glass import NO_CLASS, glass_class, is_blank
-from jaxkd.classifier.familiarity import adapted
+from jaxkd.classifier.adapting import adapted
 from tests import support
 from tests.support import read_csv
 
@@ -86,23 +83,6 @@ def test_shared_glass_does_not_make_a_new_slide_a_known_one(tiles, tmp_path):
     assert results["tiles"]["test"] == 1 and "1 group(s) whose names no training tile had" in results["notes"][-1]
     support.save(tmp_path / "new" / "fat" / "unnamed.png", support.image(78))
     assert "not known whether" in jaxkd.evaluate(*given)["notes"][-1]
-
-
-def test_the_class_of_glass_is_found_from_the_labels():
-    def found(*counts, of=20):
-        return glass_class([np.arange(of) < count for count in counts])
-
-    assert found(0, 1, 19) == 2 and found(10, 0) == 0 and found(1, 3, of=3) == 1
-    assert found(0, 1) == found(0, 6) == found(0, 1, of=1) == NO_CLASS  # some fat is blank, and glass is still not fat
-    assert found(0, 18, 18) is None
-
-
-@given(st.integers(120, 255), st.integers(-12, 12), st.integers(0, 20))
-def test_glass_is_blank_at_any_brightness_and_one_fat_cells_wall_is_not(brightness, tint, place):
-    tile = np.tile(glass(0, (brightness + tint, brightness, brightness - tint)), (6, 6, 1))
-    walled = tile.copy()
-    walled[:, 6 * place : 6 * place + 4] -= np.uint8([25, 60, 35])
-    assert is_blank(np, np.stack([tile, walled])).tolist() == [True, False]
 
 
 def test_adapting_mends_a_lone_mistake_and_leaves_other_tissue_alone():

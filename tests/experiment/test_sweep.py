@@ -4,15 +4,15 @@ from scipy import stats
 
 import jaxkd
 from jaxkd import cli
-from jaxkd import experiment
-from jaxkd.support.tables import write_table
 from jaxkd.evaluation.metrics import mean_interval
-from jaxkd.support.files import write_json
+from jaxkd.experiment import run as experiment
+from jaxkd.experiment.plan import plan
 from jaxkd.experiment.sweeps.cells import cells_of
 from jaxkd.experiment.sweeps.published import PUBLISHED, beside
 from jaxkd.experiment.sweeps.summary import summarise
+from jaxkd.support.files import write_json
+from jaxkd.support.tables import write_table
 from jaxkd.training import step
-from jaxkd.experiment.plan import plan
 from tests import support
 from tests.support import read_csv
 
@@ -65,7 +65,7 @@ def test_shipped_sweeps_cover_the_published_tables(name, tmp_path):
     cells = {(cell.method, cell.percent): cell.config for cell in cells_of(config, tmp_path)}
     assert set(cells) == {(method, each) for method, row in PUBLISHED[config.sweep.published].items() for each in row}
     if reverse := cells.get(("reverse_kd", "100")):
-        learners = [(reverse[phase.learner].name[:7], phase.config.train.steps) for phase in plan(reverse)]
+        learners = [(reverse[phase.learner].name[:7], phase.steps) for phase in plan(reverse).phases]
         assert learners == [
             ("mobilen", config.train.steps),
             ("resnext", config.train.steps * config.teacher.step_share),

@@ -5,16 +5,18 @@ import sys
 import pytest
 
 from jaxkd import load_config
-from jaxkd.cli.train import overrides
-from jaxkd.config import defaults, flatten, for_phase, shipped
-from jaxkd.training.optimizer import learning_rate
+from jaxkd.cli.options import overrides
+from jaxkd.config import defaults
+from jaxkd.config.loading import as_stored, for_phase, shipped
 from jaxkd.experiment.plan import plan
+from jaxkd.support.trees import flatten
+from jaxkd.training.optimizer import learning_rate
 from tests.support import ROOT
 
 
 @pytest.mark.parametrize("name", shipped())
 def test_a_shipped_config_is_valid_and_train_steps_reaches_every_phase(name):
-    assert all(phase.config.train.steps <= 3 for phase in plan(load_config(name, {"train.steps": 3})))
+    assert all(phase.steps <= 3 for phase in plan(load_config(name, {"train.steps": 3})).phases)
 
 
 def test_overrides_take_the_keys_type():
@@ -69,7 +71,7 @@ def test_the_papers_schedules():
 
 def test_every_key_is_in_the_manual():
     documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / "config.md").read_text(encoding="utf-8")))
-    assert set(flatten(defaults().to_dict())) - documented == set()
+    assert set(flatten(as_stored(defaults()), ".")) - documented == set()
 
 
 def test_importing_and_help_leave_jax_alone():

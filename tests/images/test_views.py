@@ -9,7 +9,8 @@ from PIL import Image
 from scipy import ndimage
 
 from jaxkd.config import defaults
-from jaxkd.images.resize import conform, resize
+from jaxkd.images.resample import resize
+from jaxkd.images.resize import conform
 from jaxkd.images.views import Views, turn_and_zoom
 from tests.support import image
 

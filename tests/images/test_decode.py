@@ -58,3 +58,7 @@ def test_what_would_be_black_or_white_is_refused():
 def test_an_image_past_the_limit_is_refused():
     with pytest.raises(Unreadable, match="past the limit"):
         through(Image.new("1", (9000, 9000)), "png")
+
+
+def test_a_large_colour_profile_is_no_damage():
+    assert np.array_equal(through(Image.fromarray(RGB), "png", icc_profile=bytes(5_000_000)), RGB)
