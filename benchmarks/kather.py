@@ -11,7 +11,7 @@ from jaxkd.classifier.precision import with_frozen_graphs, with_solved_head
 from jaxkd.data.dataset import Dataset
 from jaxkd.data.gathering import gather
 from jaxkd.data.lists import listed
-from jaxkd.experiment.models import glass_rule, starting_models
+from jaxkd.experiment.models import Given, glass_rule, starting_models
 from jaxkd.experiment.plan import MODEL, plan
 from jaxkd.fewshot.backbones import block_widths
 from jaxkd.fewshot.choosing import choose_tiles
@@ -28,7 +28,7 @@ class Kather:
         keys = {"data.path": tiles, "data.mpp": 0.495, "data.group_by": group_by}
         self.plan, self.lists = plan(jaxkd.load_config("fewshot", keys)), lists
         self.whole = gather(self.plan.data, self.plan.models[MODEL].input_size)
-        self.frozen = with_frozen_graphs(starting_models(self.plan, self.whole, None)[MODEL])
+        self.frozen = with_frozen_graphs(starting_models(self.plan, self.whole, Given.opened(self.plan))[MODEL])
         self.store, self.labels = self.whole.store, self.whole.targets
 
     def listed(self, split: str, name: str) -> np.ndarray:

@@ -8,7 +8,8 @@ import onnx
 from jaxkd.classifier.engines import Graphs
 from jaxkd.classifier.forward import Forward
 from jaxkd.images.decode import digest
-from jaxkd.runtime.graph import to_onnx
+from jaxkd.images.stain import normalise_cached
+from jaxkd.runtime.graph import joined, to_onnx
 from jaxkd.support import cache
 
 _VERSION = importlib.metadata.version("jaxkd"), 1  # raise it when a translation changes, and old graphs go unread
@@ -18,7 +19,7 @@ def float32_graphs(forward: Forward, keep: bool) -> Graphs:
     """With `keep` the backbone's goes through the cache. May raise `Untranslatable`."""
 
     def embed() -> bytes:
-        return to_onnx(forward.fixed(forward.embed), {"working": forward.tile}, "features").SerializeToString()
+        return _after_stain(forward, _network(forward))
 
     graph = cache.remembered(cache.key_of("graph", _VERSION, forward.embedding_key), embed) if keep else embed()
     return Graphs(graph, head_graph(forward, graph), "float32")
@@ -30,10 +31,28 @@ def int8_graph(forward: Forward, float32: bytes, examples: np.ndarray, keep: boo
     def embed() -> bytes:
         from jaxkd.runtime import quantising  # slow to import
 
-        return quantising.quantised(float32, examples) if quantising.has_convolutions(float32) else b""
+        target = forward.preprocessing.stain
+        network = _network(forward) if target else onnx.load_from_string(float32)
+        if not quantising.has_convolutions(network):
+            return b""
+        return _after_stain(
+            forward, quantising.quantised(network, normalise_cached(target, examples) if target else examples)
+        )
 
     key = cache.key_of("int8", _VERSION, forward.embedding_key, digest(examples))
     return (cache.remembered(key, embed) if keep else embed()) or None
+
+
+def _network(forward: Forward) -> onnx.ModelProto:
+    first = "normalised" if forward.preprocessing.stain else "working"
+    return to_onnx(forward.fixed(forward.network_features), {first: forward.tile}, "features")
+
+
+def _after_stain(forward: Forward, network: onnx.ModelProto) -> bytes:
+    """The stain step is kept apart until now, since quantising takes minutes over its thousands of nodes."""
+    if forward.preprocessing.stain:
+        network = joined([to_onnx(forward.normalised, {"working": forward.tile}, "normalised"), network])
+    return network.SerializeToString()
 
 
 def head_graph(forward: Forward, embed: bytes) -> bytes:

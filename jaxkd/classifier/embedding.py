@@ -9,9 +9,7 @@ import numpy as np
 
 from jaxkd.classifier.engines import Engine
 from jaxkd.images.decode import digest
-from jaxkd.images.glass import is_blank
 from jaxkd.images.resize import poses
-from jaxkd.images.scale import Scale
 from jaxkd.support import cache
 from jaxkd.support.threads import CORES, ahead, batched
 
@@ -27,7 +25,6 @@ class Source(Generic[T]):
     items: Iterable[T]
     cached: bool = False
     # For a slide's cells: a lasting name for each, by which its features are found without reading it.
-    # Its mask has judged glass already, with the surroundings to go by.
     place: Callable[[T], str] | None = None
 
 
@@ -39,55 +36,47 @@ class Embedded(NamedTuple):
     blank: np.ndarray  # of the readable items
 
 
-class _Item(NamedTuple):
-    features: list[np.ndarray]  # for each pose; none if it cannot be read
-    blank: bool
-    new: dict[str, bytes]  # for the cache
+@dataclasses.dataclass
+class _Item:
+    views: list[np.ndarray]  # its poses, if it had to be read and could be
+    keys: list[str]  # theirs in the cache
+    features: list[bytes | None]
+    blank: bool = False
+    new: dict[str, bytes] = dataclasses.field(default_factory=dict)  # for the cache
 
 
-def embed(engine: Engine, scale: Scale, source: Source[T], turns: bool = False) -> Iterator[Embedded]:
-    def recalled(name: str) -> _Item | None:
-        keys = cache.get([name])[0]
-        found = cache.get(keys.decode().split()) if keys else [None]
-        return None if None in found else _Item([np.frombuffer(each or b"", np.float32) for each in found], False, {})
+def embed(
+    engine: Engine, source: Source[T], turns: bool = False, is_blank: Callable[[np.ndarray], bool] | None = None
+) -> Iterator[Embedded]:
+    def looked_up(item: T) -> _Item:
+        place = cache.key_of(engine.key, turns, source.place(item)) if source.place else ""
+        keys = (cache.get([place])[0] or b"").decode().split() if place else []
+        if keys and all(features := cache.get(keys)):
+            return _Item([], keys, features)
+        if (tile := source.read(item)) is None:
+            return _Item([], [], [])
+        views = poses(tile) if turns else [tile]
+        keys = [f"{engine.key}{digest(view)}" for view in views] if source.cached else []
+        features = cache.get(keys) if keys else [None] * len(views)
+        return _Item(
+            views, keys, features, bool(is_blank and is_blank(tile)), {place: " ".join(keys).encode()} if place else {}
+        )
 
-    def work(items: list[T]) -> list[_Item]:
-        names = [cache.key_of(engine.key, scale, turns, source.place(each)) if source.place else "" for each in items]
-        known = [recalled(name) if name else None for name in names]
-        tiles = [source.read(item) for item, found in zip(items, known, strict=True) if not found]
-        fresh = iter(_embed_tiles(engine, scale, tiles, turns, source, itertools.compress(names, map(_absent, known))))
-        return [found or next(fresh) for found in known]
+    def work(given: list[T]) -> list[_Item]:
+        items = list(map(looked_up, given))
+        missing = [(item, pose) for item in items for pose, found in enumerate(item.features) if not found]
+        computed = engine.embed(np.stack([item.views[pose] for item, pose in missing])) if missing else ()
+        for (item, pose), features in zip(missing, computed, strict=True):
+            item.features[pose] = content = features.tobytes()
+            item.new |= {item.keys[pose]: content} if item.keys else {}
+        return [dataclasses.replace(item, views=[]) for item in items]
 
     size = max(1, engine.batch_size // (8 if turns else 1))
-    done = itertools.chain.from_iterable(ahead(work, batched(source.items, size), 2 * CORES, CORES))
-    for chunk in batched(done, _CHUNK):
+    lead = CORES + _CHUNK // size // 2  # so that the cores have work while a chunk is stored and judged
+    for chunk in batched(itertools.chain.from_iterable(ahead(work, batched(source.items, size), lead, CORES)), _CHUNK):
         cache.put({key: value for item in chunk for key, value in item.new.items()})
         whole = [item for item in chunk if item.features]
-        readable = np.array([bool(item.features) for item in chunk])
-        yield Embedded(readable, np.array([item.features for item in whole]), np.array([i.blank for i in whole], bool))
-
-
-def _absent(found: _Item | None) -> bool:
-    return found is None
-
-
-def _embed_tiles(
-    engine: Engine, scale: Scale, tiles: list[np.ndarray | None], turns: bool, source: Source[T], names: Iterable[str]
-) -> list[_Item]:
-    views = [[] if tile is None else poses(tile) if turns else [tile] for tile in tiles]
-    flat = list(itertools.chain.from_iterable(views))
-    keys = [f"{engine.key}{digest(view)}" for view in flat] if source.cached else [""] * len(flat)
-    stored = cache.get(keys) if source.cached else [None] * len(flat)
-    missing = [view for view, found in zip(flat, stored, strict=True) if found is None]
-    computed = iter(engine.embed(np.stack(missing)) if missing else ())
-    rows = iter(zip(keys, stored, strict=True))
-    items = []
-    for own, name in zip(views, names, strict=True):
-        pairs = list(itertools.islice(rows, len(own)))
-        features = [next(computed) if found is None else np.frombuffer(found, np.float32) for _, found in pairs]
-        new = {key: each.tobytes() for (key, found), each in zip(pairs, features, strict=True) if key and not found}
-        if name and own and source.cached:
-            new[name] = " ".join(key for key, _ in pairs).encode()
-        blank = bool(own and not source.place and is_blank(np, own[0][None], scale.working_mpp)[0])
-        items.append(_Item(features, blank, new))
-    return items
+        features = np.array([[np.frombuffer(each or b"", np.float32) for each in item.features] for item in whole])
+        yield Embedded(
+            np.array([bool(item.features) for item in chunk]), features, np.array([each.blank for each in whole])
+        )

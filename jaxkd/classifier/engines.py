@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxkd.images.resize import Size
 from jaxkd.runtime.session import runner
+
+_TILES_A_TASK = 4
 
 
 class Engine(NamedTuple):
@@ -28,10 +29,14 @@ class Graphs(NamedTuple):
     source: str = ""  # the digest of the model that they were derived from
 
 
-def onnx_engine(graphs: Graphs, input_size: Size) -> Engine:
-    """Batches are small, so that a layer's maps stay in a core's cache."""
-    batch_size = max(1, min(16, 2 * 192**2 // (input_size[0] * input_size[1])))
-    return Engine(_on_first_use(graphs.embed), _on_first_use(graphs.head), batch_size, _digest(graphs.embed))
+def onnx_engine(graphs: Graphs) -> Engine:
+    """Tiles go through one at a time: their maps stay in a core's cache, and no answer depends on its batch."""
+    one = _on_first_use(graphs.embed)
+
+    def embed(tiles: np.ndarray) -> np.ndarray:
+        return np.concatenate([one(tile[None]) for tile in tiles])
+
+    return Engine(embed, _on_first_use(graphs.head), _TILES_A_TASK, _digest(graphs.embed))
 
 
 def _on_first_use(graph: bytes) -> Callable[[np.ndarray], np.ndarray]:

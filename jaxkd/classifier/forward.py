@@ -28,8 +28,13 @@ class Forward:
 
     def embed(self, variables: Tree, tiles: jax.Array, dtype: DTypeLike = jnp.float32) -> jax.Array:
         """From uint8 tiles at the working size to their features."""
-        if target := self.preprocessing.stain:
-            tiles = jax.vmap(functools.partial(stain.normalise, target))(tiles)
+        return self.network_features(variables, self.normalised(tiles), dtype)
+
+    def normalised(self, tiles: jax.Array) -> jax.Array:
+        target = self.preprocessing.stain
+        return jax.vmap(functools.partial(stain.normalise, target))(tiles) if target else tiles
+
+    def network_features(self, variables: Tree, tiles: jax.Array, dtype: DTypeLike = jnp.float32) -> jax.Array:
         bound = self.network.bind(variables)
         with portable():
             return bound.pool(bound.features(bound.normalise(resize(tiles, self.preprocessing.input_size), dtype)))

@@ -22,7 +22,7 @@ from jaxkd.data.leaks import Seen
 from jaxkd.data.store import Store
 from jaxkd.hardware.machine import has_accelerator
 from jaxkd.images.decode import Unreadable, is_slide, to_array
-from jaxkd.images.glass import NO_CLASS, overrule
+from jaxkd.images.glass import BLANK_TESTS, NO_CLASS, overrule
 from jaxkd.images.preprocessing import Preprocessing
 from jaxkd.images.resize import Size
 from jaxkd.images.scale import Scale, check_mpp
@@ -55,6 +55,7 @@ class Classifier:
     colours: Mapping[str, str] = dataclasses.field(default_factory=dict)  # the user's own, by class
     dtype: str = "auto"  # as `train.dtype`
     graphs: Graphs | None = dataclasses.field(default=None, repr=False)
+    blank_test: str = "detail"
     in_jax: bool = False  # even on a CPU: for the reference, and for weights that are about to change
 
     def predict(self, images: Images, turns: bool = False, mpp: float | None = None) -> np.ndarray:
@@ -85,14 +86,18 @@ class Classifier:
 
     def features(self, source: Source[Any]) -> np.ndarray:
         """A row for each item, all of which must be readable."""
-        return np.concatenate([each.features[:, 0] for each in embed(self.engine, self.scale, source)])
+        return np.concatenate([each.features[:, 0] for each in embed(self.engine, source)])
 
     def over(self, source: Source[Any], turns: bool = False, sketch: bool = False) -> Verdicts:
         def unread(count: int) -> Verdicts:
             return Verdicts.of(np.full((count, len(self.classes)), np.nan, np.float32), sketch_width=SKETCH * sketch)
 
-        parts = [unread(0)]
-        for readable, features, blank in embed(self.engine, self.scale, source, turns):
+        def is_blank(tile: np.ndarray) -> bool:
+            return self.is_blank(np, tile[None])[0]
+
+        # A slide's mask has judged glass already, with the surroundings to go by.
+        parts, lone = [unread(0)], self.glass is not None and not source.place
+        for readable, features, blank in embed(self.engine, source, turns, is_blank if lone else None):
             parts.append(unread(len(readable)))
             if readable.any():
                 by_pose = self.engine.head(features.reshape(-1, features.shape[-1])).reshape(*features.shape[:2], -1)
@@ -117,6 +122,10 @@ class Classifier:
             short = sketched(self.known.standardised(features.mean(1))) if sketch else found.sketches
             found = found._replace(unfamiliar=strange, sketches=short)
         return found._replace(blank=blank)
+
+    def is_blank(self, xp: Any, tiles: Any) -> Any:
+        """For a batch at the working size. `xp` is numpy or jax.numpy."""
+        return BLANK_TESTS[self.blank_test](xp, tiles, self.scale.working_mpp)
 
     @property
     def scale(self) -> Scale:
@@ -155,7 +164,7 @@ class Classifier:
     @functools.cached_property
     def engine(self) -> Engine:
         if not self.in_jax and not has_accelerator() and (graphs := self.own_graphs or self.derived_graphs(keep=True)):
-            return onnx_engine(graphs, self.preprocessing.input_size)
+            return onnx_engine(graphs)
         from jaxkd.classifier.jax_engine import jax_engine
 
         return jax_engine(self.forward, self.dtype)

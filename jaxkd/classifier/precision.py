@@ -62,11 +62,11 @@ def _agree(model: Classifier, quick: Graphs, exact: Graphs, dataset: Dataset) ->
     tiles = _with_copies(dataset.store.take(rows))
 
     def probabilities(graphs: Graphs) -> np.ndarray:
-        engine = onnx_engine(graphs, model.preprocessing.input_size)
+        engine = onnx_engine(graphs)
         return engine.head(np.concatenate(list(ahead(engine.embed, in_batches(tiles, engine.batch_size)))))
 
     moved = np.abs(probabilities(quick) - probabilities(exact)).sum(1).mean() / 2
-    log.debug("int8 moves %.4f", moved)
+    log.debug("In int8, %.2f%% of the probability moves.", 100 * moved)
     if not moved <= MOST_DISAGREEMENT:
         log.warning("In int8, %.1f%% of the probability goes to other classes, so the model uses float32.", 100 * moved)
     return bool(moved <= MOST_DISAGREEMENT)

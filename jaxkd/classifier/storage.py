@@ -33,6 +33,7 @@ def save(model: Classifier, folder: Path) -> None:
         "mpp": model.mpp,
         "preprocessing": dataclasses.asdict(model.preprocessing),
         "glass": model.glass,
+        "blank_test": model.blank_test,
         "dtype": model.dtype,
         "graphs": graphs and {"precision": graphs.precision, "source": graphs.source, "digest": _digest(graphs)},
         "group_by": model.seen.patterns,
@@ -78,6 +79,7 @@ def load(folder: str | Path, float32: bool = False) -> Classifier:
             stored.get("colours", {}),
             "float32" if float32 else stored.get("dtype", "auto"),
             _graphs(folder, stored["graphs"]) if wanted else None,
+            stored.get("blank_test", "evenness"),
         )
     except (KeyError, TypeError) as error:
         raise Refusal(f"{folder / 'model.json'} is incomplete ({error}). Restore it from a copy.") from None

@@ -1,6 +1,7 @@
 """The model that each role starts from."""
 
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,38 +13,49 @@ from jaxkd.data.dataset import Dataset
 from jaxkd.data.files import file_tile
 from jaxkd.data.store import Store
 from jaxkd.experiment.plan import TEACHER, ModelSpec, Plan, is_solved
-from jaxkd.fewshot.backbones import assemble
+from jaxkd.fewshot.backbones import assemble, input_side
 from jaxkd.images import stain
 from jaxkd.images.glass import is_blank
 from jaxkd.images.preprocessing import Preprocessing, Stain
 from jaxkd.images.resize import scaled
 from jaxkd.models.weights import starting_weights
 from jaxkd.support.errors import Refusal, some
+from jaxkd.support.trees import Tree
 
 _STAIN_SAMPLE = 2000  # tiles that the target is chosen among
 _GLASS_SAMPLE = 64  # of each class
 
 
-def saved_teacher(plan: Plan) -> Classifier | None:
-    if TEACHER not in plan.models or not (folder := plan.models[TEACHER].saved):
-        return None
-    teacher = load(folder, float32=plan.dtype == "float32")
-    if any(phase.learner == TEACHER for phase in plan.phases) and teacher.network.solved:
-        raise Refusal("A texture model is solved for, and cannot take turns. Set method=fewshot.")
-    return teacher
+class Given(NamedTuple):
+    """What must be opened before the tiles are read, since it decides their size."""
+
+    teacher: Classifier | None  # a saved one
+    texture: tuple[dict[str, Any], Tree] | None  # the options and variables of its backbones
+
+    @classmethod
+    def opened(cls, plan: Plan) -> "Given":
+        folder = plan.models[TEACHER].saved if TEACHER in plan.models else None
+        teacher = load(folder, float32=plan.dtype == "float32") if folder else None
+        if teacher and any(phase.learner == TEACHER for phase in plan.phases) and teacher.network.solved:
+            raise Refusal("A texture model is solved for, and cannot take turns. Set method=fewshot.")
+        return cls(teacher, assemble(plan.texture) if len(plan.lessons) < len(plan.phases) else None)
+
+    def input_side(self, spec: ModelSpec) -> int:
+        if self.teacher and spec.saved:
+            return max(self.teacher.preprocessing.input_size)
+        return (
+            input_side(self.texture[0], spec.input_size) if self.texture and is_solved(spec.name) else spec.input_size
+        )
+
+    def longest_side(self, plan: Plan) -> int:
+        """Of the tiles as the run holds them. Local crops are enlarged, so for them a large photo keeps more detail."""
+        detail = 2 if any(lesson.method.crops for lesson in plan.lessons) else 1
+        return detail * max(map(self.input_side, plan.models.values()))
 
 
-def longest_side(plan: Plan, teacher: Classifier | None) -> int:
-    """Of the tiles as the run holds them. Local crops are enlarged, so for them a large photo keeps more detail."""
-    sides = [
-        max(teacher.preprocessing.input_size) if teacher and each.saved else each.input_size
-        for each in plan.models.values()
-    ]
-    return max(sides) * (2 if any(lesson.method.crops for lesson in plan.lessons) else 1)
-
-
-def starting_models(plan: Plan, dataset: Dataset, teacher: Classifier | None) -> dict[str, Classifier]:
+def starting_models(plan: Plan, dataset: Dataset, given: Given) -> dict[str, Classifier]:
     """By role. Adds to the data set's notes."""
+    teacher = given.teacher
     if teacher and teacher.classes != dataset.classes:
         odd = some(sorted(set(teacher.classes) ^ set(dataset.classes)))
         raise Refusal(
@@ -54,14 +66,14 @@ def starting_models(plan: Plan, dataset: Dataset, teacher: Classifier | None) ->
     told = {"glass": glass_rule(dataset), "colours": kept_colours(dataset.tiles("train")), "dtype": plan.dtype}
 
     def fresh(role: str, spec: ModelSpec) -> Classifier:
-        if is_solved(spec.name):
-            options, variables = assemble(plan.texture)
+        if given.texture and is_solved(spec.name):
+            options, variables = given.texture
         else:
             options, variables = starting_weights(
                 spec.name, len(dataset.classes), spec.weights, spec.seed, f"{role}.weights"
             )
             options["dropout"] = spec.dropout
-        steps = Preprocessing(scale.working_size, scaled(scale.tile_size, spec.input_size), colours)
+        steps = Preprocessing(scale.working_size, scaled(scale.tile_size, given.input_side(spec)), colours)
         return Classifier(spec.name, options, dataset.classes, scale.tile_size, scale.mpp, steps, variables, **told)  # type: ignore[arg-type]
 
     models = {role: teacher if teacher and spec.saved else fresh(role, spec) for role, spec in plan.models.items()}

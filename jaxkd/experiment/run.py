@@ -7,7 +7,6 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from jaxkd.classifier.model import Classifier
 from jaxkd.config.loading import ConfigSource, load_config
 from jaxkd.data.dataset import Dataset
 from jaxkd.data.dividing import divide, outer_folds
@@ -16,7 +15,7 @@ from jaxkd.data.notes import groups_found
 from jaxkd.experiment import folds, migration
 from jaxkd.experiment import workdir as folders
 from jaxkd.experiment.delivery import deliver
-from jaxkd.experiment.models import longest_side, saved_teacher, starting_models
+from jaxkd.experiment.models import Given, starting_models
 from jaxkd.experiment.phase_loop import run_phases
 from jaxkd.experiment.plan import plan
 from jaxkd.hardware import hosts, tuning
@@ -32,22 +31,22 @@ def train(config: ConfigSource, workdir: str | Path) -> dict[str, Any]:
     planned = plan(config)
     folders.check_config(workdir, config, planned)
     tuning.tune_process()
-    teacher = saved_teacher(planned)
-    side = longest_side(planned, teacher)
+    given = Given.opened(planned)
+    side = given.longest_side(planned)
     gathered = migration.stored_tiles(workdir, planned.data, side) or gather(planned.data, side, planned.pool_size)
-    return _run(config, gathered, teacher, workdir)
+    return _run(config, gathered, given, workdir)
 
 
-def _run(config: ConfigDict, gathered: Dataset, teacher: Classifier | None, workdir: Path) -> dict[str, Any]:
+def _run(config: ConfigDict, gathered: Dataset, given: Given, workdir: Path) -> dict[str, Any]:
     planned = plan(config)
-    spec = planned.data
+    spec, teacher = planned.data, given.teacher
     fold_of, fold_kind = outer_folds(gathered, spec) if spec.folds and spec.fold is None else ((), "")
     dataset = migration.stored_split(workdir, gathered, spec) or divide(
         gathered, spec, teacher.seen if teacher else None
     )
     if planned.target is not None and not dataset.counts["validation"]:
         raise Refusal("bilateral.target is judged on validation tiles. Set data.validation_share, such as 0.2.")
-    models = starting_models(planned, dataset, teacher)
+    models = starting_models(planned, dataset, given)
     with folders.claimed(workdir, config, planned, dataset, models):
         if hosts.anywhere(not all((workdir / name).exists() for name in ("results.json", "report.html", "model"))):
             _announce(dataset)
@@ -55,7 +54,7 @@ def _run(config: ConfigDict, gathered: Dataset, teacher: Classifier | None, work
             for fold, folder in enumerate(runs):
                 if hosts.anywhere(not (folder / "results.json").exists()):
                     log.info("Fold %d of %d.", fold + 1, len(runs))
-                    _run(load_config(config, {"data.fold": fold}), gathered, teacher, folder)
+                    _run(load_config(config, {"data.fold": fold}), gathered, given, folder)
                 hosts.on_first(folds.drop_models, folder)
             pooled = folds.pooled(runs, fold_kind, dataset) if runs else None
             history = run_phases(planned, models, dataset, workdir)

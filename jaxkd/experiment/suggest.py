@@ -14,7 +14,7 @@ from jaxkd.data.sources import find_tiles
 from jaxkd.data.splits import sample
 from jaxkd.data.store import Store, usual_scale
 from jaxkd.data.tiles import Tile
-from jaxkd.fewshot.backbones import assemble, block_widths
+from jaxkd.fewshot.backbones import assemble, block_widths, input_side
 from jaxkd.fewshot.choosing import choose_tiles
 from jaxkd.fewshot.settings import TextureSettings
 from jaxkd.images.preprocessing import Preprocessing
@@ -55,7 +55,12 @@ def suggest(
 
 
 def _pick(shown: list[Tile], pool: str | Path, count: int, random: bool, config: ConfigDict) -> list[Tile]:
-    tiles, side = shown + sample(find_tiles(pool), MOST_CANDIDATES + count, config.seed), config.model.input_size
+    tiles, settings = (
+        shown + sample(find_tiles(pool), MOST_CANDIDATES + count, config.seed),
+        TextureSettings(**config.texture),
+    )
+    options, variables = ({"backbones": []}, {}) if random else assemble(settings)
+    side = input_side(options, config.model.input_size)
     store = Store(tiles, scale := usual_scale(tiles, side, config.data.mpp), config.data.resident_gb * 1e9)
     firsts = np.sort(np.unique(store.digests, return_index=True)[1])
     known = np.array([row for row, tile in enumerate(shown) if tile.label], int)
@@ -64,11 +69,7 @@ def _pick(shown: list[Tile], pool: str | Path, count: int, random: bool, config:
         raise Refusal(f"{pool} has only {len(candidates)} tiles that are new and distinct. Lower --count.")
     if random:
         return [tiles[row] for row in np.random.default_rng([config.seed, 5]).choice(candidates, count, replace=False)]
-    settings, steps = (
-        TextureSettings(**config.texture),
-        Preprocessing(scale.working_size, scaled(scale.tile_size, side)),
-    )
-    options, variables = assemble(settings)
+    steps = Preprocessing(scale.working_size, scaled(scale.tile_size, side))
     model = Classifier("texture", options, (), scale.tile_size, scale.mpp, steps, variables, dtype=config.train.dtype)
     model, rows = with_frozen_graphs(model), np.append(known, candidates)
     labels = np.full(len(rows), -1)

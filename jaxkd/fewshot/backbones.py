@@ -9,6 +9,7 @@ from jaxkd.classifier.model import Classifier
 from jaxkd.fewshot.settings import TextureSettings
 from jaxkd.models import registry, weights
 from jaxkd.models.convolution import portable
+from jaxkd.models.fetching import fetch
 from jaxkd.support.trees import Tree, flatten, unflatten
 
 
@@ -17,7 +18,7 @@ def assemble(settings: TextureSettings) -> tuple[dict[str, Any], Tree]:
     backbones, flat = [], {}
     for number, source in enumerate(settings.sources):
         name, origin = (source, "pretrained") if source in registry.ARCHITECTURES else (None, source)
-        found = weights.fetch(name, origin, "texture.backbones")
+        found = fetch(name, origin, "texture.backbones")
         ported = flatten(weights.with_new_head(found, 1, f"{source} cannot be a backbone"), "/")
         whole = registry.build(found.architecture, 1, **found.options)
         options = found.options | whole.texture_options(settings.last_blocks)
@@ -27,6 +28,11 @@ def assemble(settings: TextureSettings) -> tuple[dict[str, Any], Tree]:
         for path in flatten(weights.shapes(registry.build(found.architecture, 1, **options), "texture"), "/"):
             flat[path.replace("/", f"/backbone{number}/", 1)] = ported[path]
     return {"backbones": backbones}, unflatten(flat, "/")
+
+
+def input_side(options: dict[str, Any], wanted: int) -> int:
+    """No less than the size that any backbone was trained at, where that is known."""
+    return max([wanted, *(each["options"].get("native_size", 0) for each in options["backbones"])])
 
 
 def block_widths(model: Classifier) -> list[list[int]]:

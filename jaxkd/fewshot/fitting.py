@@ -16,7 +16,6 @@ from jaxkd.fewshot.examples import Examples, Fold
 from jaxkd.fewshot.head import Head
 from jaxkd.fewshot.invariance import best_invariance
 from jaxkd.fewshot.settings import TextureSettings
-from jaxkd.images.glass import is_blank
 
 log = logging.getLogger(__name__)
 _USUAL_SHARPNESS = 8.0
@@ -58,7 +57,7 @@ def fit_head(model: Classifier, examples: Examples) -> Fitted:
     sharpness = calibrate(scores[learnable], labels[: len(rows)][learnable])
     solved = _with_head(model, examples.head(np.ones(len(labels), bool), invariance), sharpness)
     solved = dataclasses.replace(solved, seen=dataset.seen(np.unique(examples.tiles)))
-    blank = np.concatenate([is_blank(np, batch, store.scale.working_mpp) for batch in store.batches(rows, 16)])
+    blank = np.concatenate([model.is_blank(np, batch) for batch in store.batches(rows, 16)])
     held_out = solved.verdicts(special.softmax(sharpness * scores, 1), blank)
 
     def accuracy(found: np.ndarray) -> float:

@@ -39,7 +39,7 @@ def evidence(xp: Any, samples: Any) -> Evidence:
     tinted = (red + blue) / 2 - green - ((around[0] + around[2]) / 2 - around[1]) > 0.1 * dip
     most, least = xp.maximum(red, blue) - green, xp.minimum(red, blue) - green
     clear_detail = detail & ~dense & (tinted | (_chroma(xp, *colours) > 12))
-    return Evidence(clear_detail, detail & dense, dense, (most > 18) & (least > 0.33 * most))
+    return Evidence(clear_detail, detail & dense, dense, (most > 18) & (least > 0.3 * most))
 
 
 def holds_tissue(xp: Any, shares: Evidence) -> Any:
@@ -47,20 +47,36 @@ def holds_tissue(xp: Any, shares: Evidence) -> Any:
     return (
         (shares.clear_detail >= LEAST_DETAIL)
         | (shares.dense_detail >= xp.maximum(LEAST_DETAIL, _DETAIL_OF_DENSE * shares.dense))
-        | (shares.stained >= xp.maximum(0.4, 0.8 * shares.dense))
+        | (shares.stained >= xp.maximum(0.4, 0.6 * shares.dense))
         | ((shares.stained >= 0.01) & (shares.dense < 0.05))  # the corner of a fat cell's wall
     )
 
 
 def is_blank(xp: Any, tiles: Any, mpp: float | None) -> Any:
     """For a batch of lone tiles, which have no surroundings to go by."""
+    found = evidence(xp, _samples(xp, tiles, round(SAMPLE_MPP / mpp) if mpp else _USUAL_STEP))
+    return ~holds_tissue(xp, Evidence(*(each.astype(xp.float32).mean((1, 2)) for each in found)))
+
+
+def is_even(xp: Any, tiles: Any, mpp: float | None) -> Any:
+    """The test that models of format 2 were made with, and keep: under 3% of a tile is stained or dark."""
+    samples = _samples(xp, tiles, 8).reshape(len(tiles), -1, 3)
+    red, green, blue = (samples[..., channel] for channel in range(3))
+    place = int(0.9 * (green.shape[-1] - 1))
+    marked = (green < xp.sort(green, -1)[..., place : place + 1] - 10) | (xp.maximum(red, blue) - green > 30)
+    return marked.astype(xp.float32).mean(-1) < 0.03
+
+
+BLANK_TESTS = {"detail": is_blank, "evenness": is_even}  # as a model names its own
+
+
+def _samples(xp: Any, tiles: Any, step: int) -> Any:
     count, height, width, _ = tiles.shape
-    step = max(1, min(round(SAMPLE_MPP / mpp) if mpp else _USUAL_STEP, min(height, width) // _LEAST_SAMPLES))
+    step = max(1, min(step, min(height, width) // _LEAST_SAMPLES))
     rows, columns = height // step, width // step
     bands = tiles[:, : rows * step, : columns * step].reshape(count, rows, step, -1).astype(xp.float32).sum(2)
     by_sample = bands.reshape(count, rows, columns, step, 3)
-    found = evidence(xp, sum(by_sample[:, :, :, each] for each in range(step)) / step**2)
-    return ~holds_tissue(xp, Evidence(*(each.astype(xp.float32).mean((1, 2)) for each in found)))
+    return sum(by_sample[:, :, :, each] for each in range(step)) / step**2
 
 
 def overrule(xp: Any, probabilities: Any, blank: Any, glass: int | None) -> Any:

@@ -32,11 +32,14 @@ _RENAMES = (
     (r"attention\.(?:attention\.)?(q|k|v)(?:uery|ey|alue|_proj)", r"attn.\1"),
     (r"attention\.(output\.dense|o_proj)", "attn.proj"),
     (r"layer_scale(\d)\.lambda1", r"ls\1.gamma"),
-    (r"intermediate\.dense|mlp\.weights_in", "mlp.fc1"),
-    (r"output\.dense|mlp\.weights_out|mlp\.down_proj", "mlp.fc2"),
+    (r"intermediate\.dense|mlp\.(weights_in|w12)", "mlp.fc1"),
+    (r"output\.dense|mlp\.(weights_out|w3)|mlp\.down_proj", "mlp.fc2"),
     (r"mlp\.gate_proj", "mlp.fc1_g"),
     (r"mlp\.up_proj", "mlp.fc1_x"),
 )
+# By the size in a timm architecture's name, where the width is that size's own.
+_TIMM_HEADS = {("tiny", 192): 3, ("small", 384): 6, ("base", 768): 12, ("large", 1024): 16, ("huge", 1280): 16}
+_TIMM_HEADS |= {("giant", 1408): 16, ("giant", 1536): 24, ("gigantic", 1664): 16}
 _NOT_BACKBONE = ("fc.", "head.", "classifier.", "pooler.", "mask_token")
 
 
@@ -120,15 +123,22 @@ def _vit(source: str, tensors: Tensors, config: Mapping[str, Any]) -> Recognised
         "swiglu": len(tensors["blocks.0.mlp.fc1.weight"]) == 2 * hidden,
         "antialias": config.get("model_type") not in ("vit", "dinov2"),
         "epsilon": config.get("layer_norm_eps", 1e-6),
+        "native_size": _native_size(config),
     }
     return Recognised("vit", options, tensors)
 
 
+def _native_size(config: Mapping[str, Any]) -> int:
+    """As its card, timm's config or transformers' preprocessor has it. 0 if none does."""
+    size = next(filter(None, map(config.get, ("native_size", "input_size", "crop_size", "size"))), 0)
+    return max(size.values()) if isinstance(size, Mapping) else size[-1] if isinstance(size, list) else size
+
+
 def _heads(source: str, width: int, config: Mapping[str, Any]) -> int:
     """The one thing that the tensors do not show."""
-    usual = {192: 3, 384: 6, 768: 12, 1024: 16, 1280: 16, 1408: 16, 1536: 24, 1664: 16}
-    heads = config.get("num_attention_heads") or config.get("model_args", {}).get("num_heads") or usual.get(width)
-    if not heads:
+    size = re.match("vit_([a-z]+)", config.get("architecture", ""))
+    heads = config.get("num_attention_heads") or _TIMM_HEADS.get((size[1] if size else "", width))
+    if not heads or width % heads:
         raise Refusal(
             f'{source} does not say how many heads it has. Put "num_attention_heads" in a config.json beside it.'
         )

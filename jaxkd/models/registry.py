@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from flax.core import FrozenDict
 
 from jaxkd.models.mobilenet import MobileNetV2, MobileNetV3Small
-from jaxkd.models.network import Network
+from jaxkd.models.network import IMAGENET_MEAN, IMAGENET_STD, Network
 from jaxkd.models.resnet import ResNet
 from jaxkd.models.texture import Backbone, Texture
 from jaxkd.models.vit import ViT
@@ -53,7 +53,14 @@ ARCHITECTURES = {
 
 
 # What the usual weights' config.json would add to their tensors, so that one file is all that they need.
-USUAL_CONFIGS = {"facebook/dinov2-small": {"model_type": "dinov2"}}
+USUAL_CONFIGS = {
+    "facebook/dinov2-small": {
+        "model_type": "dinov2",
+        "num_attention_heads": 6,
+        "mean": IMAGENET_MEAN,
+        "std": IMAGENET_STD,
+    }
+}
 
 
 def register_architecture(name: str, network: Callable[..., Network], pretrained: str | None = None) -> None:

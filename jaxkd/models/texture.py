@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxkd.images.resample import resize
-from jaxkd.models.network import Network, mean_and_spread
+from jaxkd.models.network import Network
 
 _SHARPNESS = 1.5
 
@@ -26,8 +26,13 @@ def on_sphere(xp: Any, features: Any, centre: Any, gain: Any, nuisance: Any) -> 
 
 
 def standardised(pixels: Array) -> Array:
-    """Each colour of a tile about its own mean and by its own deviation, which takes out most of a lab's stain."""
-    mean, spread = (each[:, None, None] for each in mean_and_spread(pixels, (1, 2)))
+    """Each colour of a tile about its own mean and by its own deviation, which takes out most of a lab's stain.
+
+    The sums are of whole numbers, so they are the same in any order: int8 would magnify a last bit's difference.
+    """
+    levels = jnp.round(pixels)
+    mean = levels.mean((1, 2), keepdims=True)
+    spread = 1.25 * jnp.abs(levels - jnp.round(mean)).mean((1, 2), keepdims=True)  # as a normal's deviation
     return (pixels - mean) / (spread + 12) + 0.5  # damped, or the noise of bare glass would pass for texture
 
 

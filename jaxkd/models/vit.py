@@ -72,6 +72,7 @@ class ViT(Network):
     swiglu: bool = False
     antialias: bool = False
     epsilon: float = 1e-6
+    native_size: int = 0  # that it was trained at, if that is known
 
     head_name: ClassVar[str] = "head"
     convolutional: ClassVar[bool] = False
@@ -124,6 +125,7 @@ class ViT(Network):
 
     @nn.nowrap
     def texture_size(self, size: tuple[int, int]) -> tuple[int, int]:
-        """Whole patches, and a little smaller, since a transformer costs more than a ResNet for each pixel."""
-        height, width = (max(1, round(side * 7 / 8 / self.patch)) * self.patch for side in size)
+        """In whole patches: its own, or else a little smaller, since a transformer costs more for each pixel."""
+        share = self.native_size / max(size) or 7 / 8
+        height, width = (max(1, round(side * share / self.patch)) * self.patch for side in size)
         return height, width

@@ -1,9 +1,7 @@
 """Starting weights: ported by name from safetensors, or random when that is asked for."""
 
-import contextlib
 import functools
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -13,11 +11,10 @@ from flax import traverse_util
 
 from jaxkd.models import layouts, registry
 from jaxkd.models.convolution import portable
+from jaxkd.models.fetching import fetch
 from jaxkd.models.network import IMAGENET_MEAN, IMAGENET_STD, Network
-from jaxkd.support import download
 from jaxkd.support.errors import Refusal, some
-from jaxkd.support.files import read_json
-from jaxkd.support.trees import Tree, read_tensors
+from jaxkd.support.trees import Tree
 
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 EXAMPLE = jax.ShapeDtypeStruct((1, 32, 32, 3), jnp.float32)
@@ -43,49 +40,6 @@ def starting_weights(name: str, classes: int, source: str, seed: int, key: str) 
 def with_new_head(found: layouts.Recognised, classes: int, fault: str) -> Tree:
     network = registry.build(found.architecture, classes, **found.options)
     return port(shapes(network), found.tensors, fault, {network.head_name})
-
-
-def fetch(name: str | None, source: str, key: str) -> layouts.Recognised:
-    """The tensors of `source`: pretrained (the architecture's usual ones), a hub repository, a file or a folder.
-
-    Without the `name` of a particular architecture, the tensors say what they are.
-    """
-    usual, layout = (registry.find(name).pretrained, registry.find(name).layout) if name else (None, "any")
-    if source == "pretrained" and not usual:
-        raise Refusal(f"{name} has no ImageNet weights. Set {key} to a file of yours, or to random.")
-    path, config = _locate(usual if usual and source == "pretrained" else source, key)
-    tensors = layouts.in_timms_names(read_tensors(path))
-    found = layouts.Recognised(name or "", {}, tensors)
-    if layout:
-        found = layouts.recognise(source, tensors, config)
-        if name and found.architecture != layout:
-            raise Refusal(f"{source} ({key}) holds a {found.architecture}, not a {name}. Name what it holds.")
-    stated = config.get("pretrained_cfg", config)
-    found.options["mean"] = stated.get("mean") or stated.get("image_mean") or IMAGENET_MEAN
-    found.options["std"] = stated.get("std") or stated.get("image_std") or IMAGENET_STD
-    return found
-
-
-def _locate(source: str, key: str) -> tuple[Path, dict[str, Any]]:
-    """The weights, and what the JSON files beside them say."""
-    path = Path(source).expanduser()
-    if path.is_dir():
-        path /= "model.safetensors"
-    if not path.is_file():
-        if source.count("/") != 1 or source.startswith(("/", ".", "~")) or path.suffix == ".safetensors":
-            raise Refusal(f"{key}: there is no file {path}. Give a .safetensors file or a name such as timm/NAME.")
-        path = download.from_hub(source, "model.safetensors", f"set {key} to the file")
-        if not any(source == each.pretrained for each in registry.ARCHITECTURES.values()):
-            mend = f"set {key} to a folder with it and the weights"
-            if "model_type" in read_json(download.from_hub(source, "config.json", mend)):  # from transformers
-                with contextlib.suppress(download.Absent):
-                    download.from_hub(source, "preprocessor_config.json", mend)
-        else:
-            return path, registry.USUAL_CONFIGS.get(source, {})
-    config: dict[str, Any] = {}
-    for beside in (path.with_name("config.json"), path.with_name("preprocessor_config.json")):
-        config |= read_json(beside) if beside.is_file() else {}
-    return path, config
 
 
 def torch_name(path: tuple[str, ...]) -> str:

@@ -16,7 +16,7 @@ from jaxkd.data import synthetic
 from jaxkd.data.sources import find_tiles
 from jaxkd.data.splits import sample
 from jaxkd.data.store import Store
-from jaxkd.images.glass import NO_CLASS, is_blank, overrule
+from jaxkd.images.glass import NO_CLASS, overrule
 from jaxkd.images.resample import resize
 from jaxkd.images.resize import conform, to_levels
 from jaxkd.prediction.tiles import ModelLike, opened
@@ -56,7 +56,7 @@ def _whole(model: Classifier, graphs: Graphs) -> bytes:
     def with_glass(tiles: jax.Array, scores: jax.Array) -> jax.Array:
         if model.glass in (None, NO_CLASS):
             return scores
-        return overrule(jnp, scores, is_blank(jnp, tiles, model.scale.working_mpp), model.glass)
+        return overrule(jnp, scores, model.is_blank(jnp, tiles), model.glass)
 
     first = to_onnx(reduced, {"tiles": np.zeros((*model.tile_size, 3), np.uint8)}, "working")
     scores = np.zeros(len(model.classes), np.float32)

@@ -132,7 +132,7 @@ def _select(graph: Builder, step: Step, which: Any, *choices: Any) -> str:
 
 def _round(graph: Builder, step: Step, x: Any) -> str:
     _only(step, step.params["rounding_method"].name == "TO_NEAREST_EVEN")
-    return graph.node("Round", x)
+    return plain("Round")(graph, step, x)
 
 
 def _cast(graph: Builder, step: Step, x: Any) -> Any:

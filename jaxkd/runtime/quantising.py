@@ -12,13 +12,12 @@ from onnxruntime import quantization
 _BETWEEN_CONVOLUTIONS = ("Add", "Clip", "MaxPool", "Relu")
 
 
-def has_convolutions(graph: bytes) -> bool:
-    return bool(_trunk(onnx.load_from_string(graph)))
+def has_convolutions(model: onnx.ModelProto) -> bool:
+    return bool(_trunk(model))
 
 
-def quantised(graph: bytes, examples: np.ndarray) -> bytes:
+def quantised(model: onnx.ModelProto, examples: np.ndarray) -> onnx.ModelProto:
     """Each activation's range is the one that `examples` reach. It is fixed, so no answer depends on its batch."""
-    model = onnx.load_from_string(graph)
     batches = ({model.graph.input[0].name: example[None]} for example in examples)
 
     class Examples(quantization.CalibrationDataReader):
@@ -41,7 +40,7 @@ def quantised(graph: bytes, examples: np.ndarray) -> bytes:
                 activation_type=quantization.QuantType.QUInt8,
                 weight_type=quantization.QuantType.QInt8,
             )
-            return target.read_bytes()
+            return onnx.load(target)
     finally:
         logging.getLogger().removeFilter(not_advice)
 

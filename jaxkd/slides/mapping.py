@@ -60,7 +60,7 @@ def map_slide(model: Classifier, grid: Grid, options: Options) -> Map:
     mask = find_tissue(grid)
     places = in_reading_order(mask.tissue)
     boxes = progress((grid.tile_box(*place) for place in places.tolist()), grid.slide.path.name, len(places))
-    source = Source(read, boxes, cached=True, place=lambda box: f"{grid.key}{box}")
+    source = Source(read, boxes, cached=True, place=lambda box: f"{grid.key}{model.scale}{box}")
     verdicts, order = model.over(source, options.turns, options.adapt), np.lexsort(places.T[::-1])
     return Map(grid, mask.picture, places[order], (verdicts.adapted() if options.adapt else verdicts).at(order))
 

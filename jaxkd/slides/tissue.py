@@ -47,7 +47,10 @@ def _mask(grid: Grid) -> Mask:
     nearby = ndimage.uniform_filter(np.maximum(shares.clear_detail, solid), field) >= 0.999 * LEAST_DETAIL
     tissue = holds_tissue(np, shares) & (nearby | (solid >= _SOLID))
     # The inside of a fat cell is as clear as glass, and is known by the thin walls around it.
-    tissue |= ndimage.grey_closing(tissue & (solid < _SOLID) & (reach > 0.25), fat_cell) & (solid < _SOLID)
+    walls, rim = tissue & (solid < _SOLID) & (reach > 0.25), max(fat_cell)
+    tissue |= ndimage.grey_closing(np.pad(walls, rim, "symmetric"), fat_cell)[rim:-rim, rim:-rim] & (solid < _SOLID)
+    # A crumb of dirt or ink has no tissue beside it.
+    tissue &= ndimage.maximum_filter(tissue & (reach > 0.25), [max(3, each | 1) for each in fat_cell])
     return Mask(tissue, tissue & (reach < 0.25) & ndimage.maximum_filter(~tissue, 3), picture)
 
 

@@ -20,6 +20,11 @@ class Absent(Refusal):
 
 def _unreachable(url: str, error: Exception, mend: str) -> Refusal:
     status = getattr(getattr(error, "response", None), "status_code", None)
+    if status == 401 or isinstance(error, huggingface_hub.errors.GatedRepoError):
+        return Refusal(
+            f"{url} is gated or private, or the name is wrong (HTTP {status}). Accept its licence on its Hugging Face "
+            f"page and set HF_TOKEN to a token of that account, or {mend}."
+        )
     cause = f"HTTP {status}" if status else type(error).__name__
     kind = Absent if status in (403, 404) else Refusal
     return kind(f"Cannot download {url} ({cause}). Run again, or fetch it another way and {mend}.")

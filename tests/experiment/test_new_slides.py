@@ -46,7 +46,7 @@ def test_each_slide_is_scored_by_a_run_that_never_saw_it(tiles, tmp_path):
     scored = jaxkd.evaluate(*given, include_seen=True, adapt=True)
     assert "flatters it" in scored["notes"][0] and scored["adapted"]["accuracy"] == scored["accuracy"]
     with pytest.raises(jaxkd.Refusal, match="needs two or more"):
-        support.dataset(tmp_path / "moved", data__folds=-1)
+        jaxkd.train(support.config(tmp_path / "moved", data__folds=-1), tmp_path / "ungrouped")
 
 
 def test_glass_under_another_lamp_is_never_tissue_and_strange_tiles_are_flagged(finished, tmp_path):

@@ -33,11 +33,11 @@ def test_another_architectures_file_is_refused(file, name):
 
 
 def test_weights_that_cannot_be_had_are_never_replaced_by_random_ones(tmp_path):
-    (tmp_path / "pickle.pth").write_bytes(b"PK not safetensors")
+    (tmp_path / "pickle.safetensors").write_bytes(b"PK not safetensors")
     for name, source, words in (
         ("resnext29_8x64d", "pretrained", "no ImageNet weights. Set model.weights"),
         ("resnet18", tmp_path / "absent.safetensors", "model.weights: there is no file"),
-        ("resnet18", tmp_path / "pickle.pth", "not a safetensors file"),
+        ("resnet18", tmp_path / "pickle.safetensors", "not a safetensors file"),
     ):
         with pytest.raises(Refusal, match=words):
             start(name, source)

@@ -21,8 +21,18 @@ PRETRAINED = ("resnet18", "resnet50", "resnext50_32x4d", "mobilenet_v2", "mobile
 SEEDED = ("resnet34", "resnet101", "resnext29_8x64d")
 SIZES = ((64, 64), (75, 53))
 STEPS = {"resnet50": 1, "resnet18": 2, "mobilenet_v2": 1, "resnext50_32x4d": 1}  # and their local crops
-# Small networks in the layouts that users' own weights come in, and one real one.
-LAYOUTS = ("timm_swiglu_registers", "timm_vit", "hf_dinov2_swiglu_registers", "hf_vit", "hf_resnet")
+# Small networks in the layouts that users' own weights come in, and the foundation models that each is a twin of.
+LAYOUTS = {
+    "timm_vit": (),
+    "timm_layer_scale": ("UNI",),
+    "timm_swiglu_registers": ("UNI2-h", "H-optimus-0"),
+    "timm_swiglu_placed_registers": ("Virchow2",),
+    "hf_dinov2": ("Phikon-v2",),
+    "hf_dinov2_swiglu": ("Midnight",),
+    "hf_dinov2_swiglu_registers": ("Hibou",),
+    "hf_vit": (),
+    "hf_resnet": (),
+}
 CLASSES = 5
 LABELS = np.array([0, 1, 2, 3, 4, 0, 1, 2], np.int32)
 

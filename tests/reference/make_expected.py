@@ -84,8 +84,14 @@ def layout(name):
     """A seeded network's pooled features, with the names, shapes and config that its library saves."""
     small = {"hidden_size": 24, "num_hidden_layers": 4, "num_attention_heads": 2, "image_size": 40, "patch_size": 8}
     if name.startswith("timm"):
-        extras = {"reg_tokens": 3, "no_embed_class": True, "init_values": 1.0, "act_layer": torch.nn.SiLU}
+        extras = {
+            "reg_tokens": 3,
+            "no_embed_class": "placed" not in name,
+            "init_values": 1.0,
+            "act_layer": torch.nn.SiLU,
+        }
         extras = extras | {"mlp_layer": timm.layers.SwiGLUPacked} if "swiglu" in name else {}
+        extras |= {"init_values": 1.0} if "layer_scale" in name else {}
         model = timm.models.VisionTransformer(
             40, 8, embed_dim=24, depth=4, num_heads=2, dynamic_img_size=True, **extras
         )
@@ -94,6 +100,8 @@ def layout(name):
         config = {
             "hf_vit": transformers.ViTConfig(intermediate_size=48, **small),
             "hf_dinov2_swiglu_registers": transformers.Dinov2WithRegistersConfig(use_swiglu_ffn=True, **small),
+            "hf_dinov2": transformers.Dinov2Config(**small),
+            "hf_dinov2_swiglu": transformers.Dinov2Config(use_swiglu_ffn=True, **small),
             "hf_resnet": transformers.ResNetConfig(depths=[1, 2, 1, 1]),
         }[name]
         with tempfile.TemporaryDirectory() as folder:

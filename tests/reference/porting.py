@@ -4,6 +4,7 @@ import numpy as np
 from flax import traverse_util
 
 from jaxkd.models import weights
+from jaxkd.models.fetching import fetch
 from tests.reference import cases
 
 
@@ -22,4 +23,4 @@ def seeded_tensors(network):
 
 
 def pretrained_tensors(name):
-    return weights.fetch(name, "pretrained", "model.weights").tensors
+    return fetch(name, "pretrained", "model.weights").tensors

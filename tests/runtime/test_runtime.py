@@ -41,7 +41,7 @@ def test_int8_is_near_the_reference_and_does_not_depend_on_the_batch(textured):
     found, reference = model.predict(TILES), dataclasses.replace(model, in_jax=True).predict(TILES)
     assert model.graphs.precision == "int8" and 1e-5 < np.abs(found - reference).max() < 0.1
     np.testing.assert_allclose(jaxkd.load(textured, float32=True).predict(TILES), reference, atol=1e-4)
-    np.testing.assert_allclose(np.vstack([model.predict(tile) for tile in TILES]), found, atol=1e-5)
+    np.testing.assert_allclose(np.vstack([model.predict(tile) for tile in TILES]), found, atol=2e-6)
 
 
 def test_no_pair_of_int8_products_can_overflow_16_bits(textured):

@@ -177,7 +177,7 @@ def test_a_users_files_and_another_slides_map_are_never_overwritten(model, tmp_p
     with pytest.raises(jaxkd.Unfinished, match="has been edited"):
         jaxkd.predict(model, slide, tmp_path / "out", turns=True)
     (tmp_path / "areas.csv").write_text("slide,area")
-    with pytest.raises(jaxkd.Refusal, match="no record of writing it"):
+    with pytest.raises(jaxkd.Refusal, match="has been edited"):
         jaxkd.predict(model, slide, tmp_path)
 
 

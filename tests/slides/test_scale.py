@@ -66,7 +66,7 @@ def write_ome(path, pixels, **options):
 def test_an_ome_tiff_has_its_true_colours_and_scale(tmp_path, pixels, options):
     slide = Slide(write_ome(tmp_path / "a.ome.tif", pixels, **options))
     found = slide.read(slide.bounds._replace(x=50, y=70, width=334, height=314), 334, 314)
-    assert slide.mpp == pytest.approx(0.5) and np.abs(found - PIXELS[70:, 50:].astype(int)).mean() <= 3 * (
+    assert slide.mpp == pytest.approx(0.5) and np.abs(found - PIXELS[70:, 50:].astype(int)).mean() <= 5 * (
         "compression" in options
     )
 

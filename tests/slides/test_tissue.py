@@ -72,7 +72,7 @@ def test_ink_on_glass_is_neither_mapped_nor_cut(textured, tmp_path, ink):
 def test_tissue_of_any_colour_or_strength_is_kept(tmp_path, name, density):
     amount = -np.log(TUMOUR[..., 1:2].clip(1) / 255)
     pixels = (243 * np.exp(-amount / amount.mean() * density)).astype(np.uint8)
-    assert cells_of(on_glass(pixels, 768, 96), tmp_path).sum() == 36, name
+    assert cells_of(on_glass(pixels, 960, 192), tmp_path).sum() == 36, name
 
 
 @pytest.mark.parametrize("side", [32, 64, 150])
@@ -85,8 +85,11 @@ def test_fat_is_kept_whole_at_any_tile_size_and_dusty_glass_is_not(tmp_path, sid
 
 
 def test_slivers_at_the_edge_are_not_offered_for_labelling(tmp_path):
-    slide = write_slide(tmp_path / "a.tif", on_glass(tissue("tumour", 3, 3)[:210, :210], 480, 96), tile=128)
-    assert cells(slide).sum() > 4 and len(jaxkd.tile(slide, tmp_path / "pool", CELL)) <= 8
+    pixels = on_glass(TUMOUR[:192, :192], 768, 288)
+    pixels[480:500, 290:315] = TUMOUR[:20, :25]
+    pixels[100:120, 100:120] = TUMOUR[:20, :20]  # a crumb, with no tissue near it
+    slide = write_slide(tmp_path / "a.tif", pixels, tile=128)
+    assert cells(slide).sum() == 5 and len(jaxkd.tile(slide, tmp_path / "pool", CELL)) == 4
 
 
 def test_a_few_blank_labels_never_turn_fat_into_glass(backbone, tmp_path):
