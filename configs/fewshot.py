@@ -9,7 +9,7 @@ def get_config() -> ConfigDict:
     config = defaults()
     config.method = "fewshot"
     config.model.name = config.teacher.name = "texture"
-    config.model.input_size = 160
+    config.model.input_size = 150  # the usual tile's own
     config.data.update(public="kather16", test_share=0)  # every label trains, and cross-validation scores
     # The rest is for a student, such as --config.model.name=mobilenet_v2.
     config.views.update(quarter_turns=True, restaining=0.25)

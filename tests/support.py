@@ -71,9 +71,19 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
-def launch(*arguments, **options):
-    command = [sys.executable, str(ROOT / "launch.py"), CONFIG, *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+def launch(*arguments, **environment):
+    """Training in a process of its own. See training/stopping.py for the variable STOP."""
+    config = f"--config={ROOT / 'tests' / 'training' / 'stopping.py'}"
+    command = [sys.executable, str(ROOT / "launch.py"), config, *map(str, arguments)]
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=on_a_cpu(**environment)
+    )
+
+
+def ended(process, status=0):
+    output, error = process.communicate(timeout=600)
+    assert process.returncode == status, error
+    return output + error
 
 
 def count_embedded(monkeypatch):

@@ -3,7 +3,7 @@
 from typing import Any
 
 import flax.linen as nn
-from jax import Array
+from jax import Array, lax
 
 from jaxkd.models.convolution import computed_once, max_pool
 from jaxkd.models.layers import BatchNorm, Conv
@@ -55,6 +55,10 @@ class ResNet(Network):
         for index in range(self.stages - 1):
             maps = self.blocks(index, taps[-1] if taps else x)
             taps += maps if self.every_block and index == self.stages - 2 else maps[-1:]
+        if (
+            self.every_block
+        ):  # a quarter of the first stage's places tell as much, and all of them cost a tenth of the time
+            taps[0] = lax.slice(taps[0], (0, 0, 0, 0), taps[0].shape, (1, 2, 2, 1))
         return [vector for each in taps for vector in mean_and_spread(each, (1, 2))]
 
     def stage(self, index: int, x: Array, train: bool = False) -> Array:

@@ -21,6 +21,16 @@ def in_stored_layout(operation: Callable[..., Value]) -> Callable[..., Value]:
     return rule
 
 
+def channels_first(graph: Builder, x: Value, shape: tuple[int, ...]) -> Value:
+    """The same images, stored a colour at a time, since a runtime is slow to broadcast along three values.
+
+    The transpose lies between reshapes, or the runtime would move it down past all that follows.
+    """
+    count, height, width, colours = shape
+    planes = graph.transpose(graph.reshape(x, (count, height * width, colours)), (0, 2, 1))
+    return graph.transpose(graph.reshape(planes, (count, colours, height, width)), (0, 2, 3, 1))
+
+
 def plain(kind: str, **attributes: Any) -> Callable[..., Value]:
     return in_stored_layout(lambda graph, *inputs: graph.node(kind, *inputs, **attributes))
 

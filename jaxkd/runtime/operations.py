@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import helper
 
 from jaxkd.runtime import elementwise
 from jaxkd.runtime.builder import Builder, Untranslatable
@@ -40,10 +40,20 @@ def _broadcast(graph: Builder, step: Step, x: Any) -> Any:
     return x if lined_up == shape else graph.node("Expand", x, graph.sizes(shape))
 
 
-def _slice(graph: Builder, step: Step, x: Any) -> str:
+def _slice(graph: Builder, step: Step, x: Any) -> Any:
     starts, ends = step.params["start_indices"], step.params["limit_indices"]
     steps = step.params["strides"] or [1] * len(starts)
-    return graph.node("Slice", x, _integers(starts), graph.sizes(ends), np.arange(len(starts)), _integers(steps))
+    x, order = graph.stored(x, len(starts))
+    cut = [
+        axis
+        for axis, size in enumerate(step.invars[0].aval.shape)
+        if (starts[axis], ends[axis], steps[axis]) != (0, size, 1)
+    ]
+    thinned = not any(starts) and tuple(ends) == step.invars[0].aval.shape and cut == [1, 2] and order == [0, 2, 3, 1]
+    if thinned and step.invars[0].aval.dtype == np.float32:  # a window of one is many times as quick as a slice
+        return graph.transpose(graph.node("MaxPool", x, kernel_shape=[1, 1], strides=steps[1:3]), order)
+    given = ([each[axis] for axis in cut] for each in (starts, ends, order, steps))
+    return graph.transpose(graph.node("Slice", x, *map(_integers, given)) if cut else x, order)
 
 
 def _reverse(graph: Builder, step: Step, x: Any) -> str:
@@ -137,8 +147,13 @@ def _round(graph: Builder, step: Step, x: Any) -> str:
 
 def _cast(graph: Builder, step: Step, x: Any) -> Any:
     dtype = step.outvars[0].aval.dtype
-    same = dtype == step.invars[0].aval.dtype
-    return x if same else plain("Cast", to=helper.np_dtype_to_tensor_dtype(dtype))(graph, step, x)
+    before = step.invars[-1].aval
+    if before.dtype == np.uint8 and before.ndim == 4 and before.shape[3] == 3:  # tiles, on their way in
+        x = elementwise.channels_first(graph, x, before.shape)
+    x, order = graph.stored(x, before.ndim)
+    return graph.transpose(
+        x if dtype == before.dtype else graph.node("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype)), order
+    )
 
 
 def _power(graph: Builder, step: Step, x: Any) -> Any:
@@ -156,9 +171,7 @@ def _enlarge(graph: Builder, step: Step, x: Any) -> Any:
     before, after = step.invars[-1].aval.shape, step.outvars[0].aval.shape
     if len(before) != 4 or np.less(after, before).any():
         return None
-    # Between reshapes, or the runtime moves the transpose down, and does all that follows three values at a time.
-    planes = graph.transpose(graph.reshape(x, (before[0], before[1] * before[2], before[3])), (0, 2, 1))
-    maps = graph.node("Cast", graph.reshape(planes, (before[0], before[3], *before[1:3])), to=TensorProto.FLOAT)
+    maps = graph.transpose(_cast(graph, step, x), (0, 3, 1, 2))
     sizes = graph.sizes([after[axis] for axis in (0, 3, 1, 2)])
     return graph.transpose(graph.node("Resize", maps, "", "", sizes, mode="linear"), (0, 2, 3, 1))
 

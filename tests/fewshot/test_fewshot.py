@@ -4,12 +4,15 @@ import json
 import shutil
 
 import numpy as np
+import onnxruntime
 import pytest
 from PIL import Image
 
 import jaxkd
 from jaxkd import cli
+from jaxkd.data import synthetic
 from jaxkd.fewshot import examples
+from jaxkd.images.restaining import restained
 from tests import support
 from tests.reference import cases
 from tests.support import read_csv
@@ -93,3 +96,18 @@ def test_suggest_in_rounds_and_train_on_the_filled_tables(small, tiles, tmp_path
     assert not set(jaxkd.suggest("tiles", 12, "check", ["round*/suggestions.csv"], random=True)) & set(paths)
     results = train(small, "round*/suggestions.csv", "run", **{"data.unlabelled": "tiles"})
     assert results["tiles"]["train"] == results["tiles"]["unlabelled"] == 12 and len(results["classes"]) == 3
+
+
+@pytest.mark.pretrained
+def test_the_default_recipe_end_to_end(tmp_path):
+    keys = {"data.path": "synthetic", "data.test_share": 0.5, "data.fraction": 0.2}
+    results = jaxkd.train(jaxkd.load_config("fewshot", keys), tmp_path / "run")
+    assert results["accuracy"] > 0.93 and results["precision"] == "int8" and results["fragility"]["restained"] > 0.8
+    assert "How fragile it is" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    model, tiles = jaxkd.load(tmp_path / "run"), synthetic.tiles()[::8]
+    pixels = np.stack([restained(tile.pixels(), "abc", number) for number, tile in enumerate(tiles, 1)])
+    assert np.equal(model.classify(pixels), [tile.label for tile in tiles]).mean() > 0.85
+    assert np.abs(model.predict(pixels) - jaxkd.load(tmp_path / "run", float32=True).predict(pixels)).mean() < 0.01
+    jaxkd.export(model, tmp_path / "model.onnx")
+    (exported,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"tiles": pixels})
+    np.testing.assert_allclose(exported, model.predict(pixels), atol=1e-4)

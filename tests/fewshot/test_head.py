@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special
+from scipy import linalg, special
 from sklearn.kernel_ridge import KernelRidge
 
+from jaxkd.classifier.familiarity import Known
 from jaxkd.data.folds import draw_folds
 from jaxkd.data.tiles import Tile
 from jaxkd.fewshot.choosing import choose_tiles
 from jaxkd.fewshot.fitting import calibrate
-from jaxkd.fewshot.head import slide_effects, solve
+from jaxkd.fewshot.head import Invariance, slide_effects, solve
 
 WIDTHS, NONE = [[10, 10], [10]], np.zeros(0, int)
 
@@ -102,3 +103,32 @@ def test_slide_effects_are_a_gaussian_process_with_an_error_that_a_slides_class_
     reference.fit(gram[rows] + 0.1 * (cells[:, None] == cells), np.eye(3)[labels[rows]] - 1 / 3)
     found = head.scores(features[120:])
     np.testing.assert_allclose(found, reference.predict(gram[120:]), atol=3e-3)
+
+
+def test_playing_down_is_the_inverse_root_of_the_changes_covariance():
+    changes = np.random.default_rng(0).normal(size=(40, 30)).astype(np.float32) * np.linspace(
+        0.01, 1, 30, dtype=np.float32
+    )
+    nuisance = Invariance(10).nuisance(changes, 1)
+    expected = linalg.inv(linalg.sqrtm(np.eye(30) + 10 * changes.T @ changes / 40))
+    np.testing.assert_allclose(np.eye(30) - nuisance.T @ nuisance, expected, atol=2e-3)
+
+
+def test_a_head_that_plays_down_restaining_holds_where_stain_stood_in_for_the_class():
+    labels, rows, stain = np.arange(200) % 2, np.arange(60), np.eye(30, dtype=np.float32)[:8].sum(0)
+    features = clusters(labels, 1) + np.outer(6 * labels - 3, stain).astype(np.float32)
+    changes = np.outer(np.random.default_rng(0).normal(0, 6, 50), stain).astype(np.float32)
+    swapped = features[60:] - np.outer(12 * labels[60:] - 6, stain)
+
+    def accuracy(strength):
+        head = solve(features, WIDTHS, rows, np.eye(2)[labels[rows]], NONE, 100, None, Invariance(strength), changes)
+        return np.mean(head.scores(swapped).argmax(1) == labels[60:])
+
+    assert accuracy(0) < 0.5 and accuracy(160) > 0.9
+
+
+def test_the_flag_finds_a_new_cluster_at_the_threshold_of_held_out_tiles():
+    labels = np.arange(800) % 4
+    features, fitted = np.hstack([clusters(labels, 0.5, seed) for seed in range(4)]), np.flatnonzero(labels < 3)[:60]
+    novelty = Known.of(features[fitted], labels[fitted]).novelty(features[100:])
+    assert np.mean(novelty[labels[100:] == 3] > np.quantile(novelty[labels[100:] < 3], 0.96)) > 0.9

@@ -11,6 +11,7 @@ from scipy import ndimage
 from jaxkd.config import defaults
 from jaxkd.images.resample import resize
 from jaxkd.images.resize import conform
+from jaxkd.images.restaining import restain
 from jaxkd.images.views import Views, turn_and_zoom
 from tests.support import image
 
@@ -71,3 +72,11 @@ def test_intensity_shifts_a_whole_tile_within_its_bounds():
     shifted = dataclasses.replace(VIEWS, intensity=0.1).whole(KEY, np.full((200, 4, 4, 3), 100, np.uint8), (4, 4))
     assert not np.ptp(shifted, (1, 2, 3)).any()
     np.testing.assert_allclose([shifted.min(), shifted.max()], [74.5, 125.5], atol=2)
+
+
+def test_a_share_of_the_views_is_restained_as_on_the_host():
+    tiles = np.stack([image(0)] * 200)
+    seen = np.asarray(dataclasses.replace(VIEWS, flips=False, restaining=0.25).whole(KEY, tiles, (24, 24)))
+    assert (seen != tiles).any((1, 2, 3)).mean() == pytest.approx(0.25, abs=0.08)
+    draws = np.linspace(-1, 1, 9), np.linspace(-1, 1, 5)
+    np.testing.assert_allclose(restain(jax.numpy, tiles[0], *draws), restain(np, tiles[0], *draws), atol=0.01)

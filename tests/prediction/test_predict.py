@@ -11,6 +11,7 @@ from sklearn import metrics
 import jaxkd
 from jaxkd import cli
 from tests import support
+from tests.slides.making import tissue
 from tests.support import read_csv
 
 
@@ -85,3 +86,17 @@ def test_help_has_an_example_and_loads_no_heavy_library(command):
     code = f"import sys\nfrom jaxkd import cli\ntry: cli.main(['{command}', '--help'])\nfinally: print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert f"  jaxkd {command} " in printed and not {"jax", "numpy"} & set(printed.splitlines()[-1].split())
+
+
+def test_adapting_smooths_each_slides_tiles_among_themselves(textured, tmp_path):
+    def predicted(slides, adapt):
+        for slide, number in np.ndindex(slides, 14):
+            tile = tissue(("stroma", "tumour")[number % 2], 1, 1, 200 + 20 * slide + number)
+            support.save(tmp_path / str(slides) / f"s{slide}__x{number}_y0_mpp0.5.png", tile)
+        rows = read_csv(jaxkd.predict(textured, tmp_path / str(slides), tmp_path / "out", adapt=adapt)[0])[:14]
+        return np.array([[float(row[f"prob_{name}"]) for name in ("stroma", "tumour")] for row in rows])
+
+    plain, alone, with_another_slide = predicted(1, False), predicted(1, True), predicted(2, True)
+    np.testing.assert_allclose(alone, with_another_slide, atol=1e-5)
+    for kind in range(2):
+        assert alone[plain.argmax(1) == kind, kind].std() < 0.8 * plain[plain.argmax(1) == kind, kind].std()

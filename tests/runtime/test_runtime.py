@@ -106,3 +106,11 @@ def test_graphs_never_outlive_their_weights_and_damage_is_refused(textured, tmp_
     (folder / "head.onnx").write_bytes(b"cut")
     with pytest.raises(jaxkd.Refusal, match="damaged"):
         jaxkd.load(folder)
+
+
+def test_few_of_the_training_tissues_tiles_are_flagged_and_a_new_tissues_are(textured, tmp_path, caplog):
+    model = jaxkd.load(textured)
+    usual = [tissue(kind, 1, 1, number) for kind in model.classes for number in range(40)]
+    assert model.judge(usual).unfamiliar.mean() < 0.1
+    jaxkd.predict(model, write_slide(tmp_path / "a.tif", tissue("lymphocytes", 4, 4)), tmp_path / "out")
+    assert "most of it" in caplog.text

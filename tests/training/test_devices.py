@@ -1,11 +1,9 @@
 """Several devices, and several processes, against the `finished` run on one."""
 
 import os
-import signal
 import socket
 import subprocess
 import sys
-import time
 
 import jax
 import numpy as np
@@ -13,20 +11,14 @@ import pytest
 
 import jaxkd
 from jaxkd.hardware import devices
-from jaxkd.training.checkpoints import Checkpoints
 from jaxkd.training.logs import read_log
 from tests import support
+from tests.support import ended
 
 
-def start(count, tiles, workdir, *flags):
+def start(count, tiles, workdir, *flags, stop=""):
     given = f"--config.data.path={tiles}", f"--workdir={workdir}", *flags
-    return support.launch(*given, env=os.environ | {"JAX_NUM_CPU_DEVICES": str(count), "JAX_PLATFORMS": "cpu"})
-
-
-def ended(process, status=0):
-    output, error = process.communicate(timeout=600)
-    assert process.returncode == status, error
-    return output + error
+    return support.launch(*given, JAX_NUM_CPU_DEVICES=str(count), STOP=stop)
 
 
 def assert_alike(workdir, reference):
@@ -40,33 +32,24 @@ def assert_alike(workdir, reference):
     np.testing.assert_allclose(np.array(ours, float), np.array(theirs, float), atol=1e-3)
 
 
-def stop_after_a_checkpoint(process, workdir):
-    saved = Checkpoints(workdir / "checkpoints" / "phase1")
-    before = saved.latest()
-    while saved.latest() == before:
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.002)
-    process.send_signal(signal.SIGTERM)
-
-
 def test_four_devices_give_one_devices_result_and_checkpoints_move_between_them(finished, tmp_path):
     tiles, reference = finished
-    for count in (4, 1):
-        process = start(count, tiles, tmp_path, "--config.train.checkpoint_every=5")
-        stop_after_a_checkpoint(process, tmp_path)
-        assert f"devices: {count} × cpu" in ended(process, 143)
+    for count, step in ((4, 6), (1, 13)):
+        assert f"devices: {count} × cpu" in ended(start(count, tiles, tmp_path, stop=f"SIGTERM step {step}"), 143)
     assert "Resuming" in ended(start(4, tiles, tmp_path))
     assert_alike(tmp_path, reference)
 
 
 def test_two_processes_stop_together_resume_and_give_one_devices_result(finished, tmp_path):
-    def pair(*flags):
+    def pair(*flags, stop=""):
         with socket.create_server(("127.0.0.1", 0)) as spare:
             joining = f"--coordinator=127.0.0.1:{spare.getsockname()[1]}", "--processes=2"
-        return [start(1, finished[0], tmp_path, *joining, f"--process-id={number}", *flags) for number in (0, 1)]
+        return [
+            start(1, finished[0], tmp_path, *joining, f"--process-id={number}", *flags, stop=stop * number)
+            for number in (0, 1)
+        ]
 
-    first, second = pair("--config.train.checkpoint_every=2")
-    stop_after_a_checkpoint(second, tmp_path)
+    first, second = pair(stop="SIGTERM step 3")  # of the second alone
     assert all("Saved at step 20" in ended(each, 143) for each in (first, second))
     first, second = map(ended, pair("--config.data.resident_gb=0"))
     assert "2 × cpu" in first and "Accuracy" in first and "Accuracy" not in second

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import jax
 import numpy as np
@@ -22,25 +21,20 @@ from tests.support import CONFIG
 WEIGHTS = "model/model.safetensors"
 
 
-def stop_once(process, happened, number):
-    while not happened():
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.002)
-    process.send_signal(number)
-    return process.communicate()[1]
-
-
 def test_a_run_stopped_in_every_way_ends_with_the_same_weights(finished, tmp_path):
     workdir = tmp_path / "run"
     flags = f"--config.data.path={finished[0]}", f"--workdir={workdir}", "--config.train.checkpoint_every=2"
     saved = Checkpoints(workdir / "checkpoints" / "phase1")
-    stop_once(support.launch(*flags), (workdir / "run.json").exists, signal.SIGKILL)
-    stop_once(support.launch(*flags), lambda: saved.latest() and any(saved.folder.glob("*tmp*")), signal.SIGKILL)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        before, process = saved.latest(), support.launch(*flags[:2], "--config.train.checkpoint_every=5")
-        error = stop_once(process, lambda: saved.latest() > before, number)  # noqa: B023
-        assert process.returncode == 128 + number and f"Saved at step {saved.latest()}" in error
-    stop_once(support.launch(*flags), (workdir / "model").exists, signal.SIGKILL)
+    for stop, latest in {
+        "SIGKILL start": 0,
+        "SIGKILL checkpoint 4": 2,
+        "SIGTERM step 7": 7,
+        "SIGINT step 13": 13,
+    }.items():
+        number = getattr(signal, stop.split()[0])
+        told = support.ended(support.launch(*flags, STOP=stop), -number if number == signal.SIGKILL else 128 + number)
+        assert saved.latest() == latest and (f"Saved at step {latest}" in told) == (number != signal.SIGKILL)
+    support.ended(support.launch(*flags, STOP="SIGKILL delivery"), -signal.SIGKILL)
     jaxkd.train(support.config(finished[0]), workdir)
     for name in (WEIGHTS, "predictions.csv", "results.json"):
         assert (workdir / name).read_bytes() == (finished[1] / name).read_bytes()
