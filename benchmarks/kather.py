@@ -11,8 +11,8 @@ from jaxkd.classifier.precision import with_frozen_graphs, with_solved_head
 from jaxkd.data.dataset import Dataset
 from jaxkd.data.gathering import gather
 from jaxkd.data.lists import listed
-from jaxkd.experiment.models import Given, glass_rule, starting_models
 from jaxkd.experiment.plan import MODEL, plan
+from jaxkd.experiment.starting import Given, glass_rule, starting_models
 from jaxkd.fewshot.backbones import block_widths
 from jaxkd.fewshot.choosing import choose_tiles
 from jaxkd.fewshot.examples import Examples
@@ -42,7 +42,7 @@ class Kather:
     def trained(self, train: np.ndarray, pool: np.ndarray = NONE) -> Classifier:
         """As `jaxkd train` would, but that it stops where a run would go over to float32."""
         dataset = self.dataset(train, pool)
-        model = dataclasses.replace(self.frozen, classes=dataset.classes, glass=glass_rule(dataset))
+        model = dataclasses.replace(self.frozen, classes=dataset.classes, **glass_rule(dataset))
         solved = with_solved_head(fit_head(model, Examples.embedded(self.plan.texture, model, dataset)).model, dataset)
         assert solved
         return solved

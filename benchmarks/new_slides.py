@@ -9,7 +9,7 @@ import sys
 import numpy as np
 
 from benchmarks.kather import SLIDE, Kather
-from jaxkd.classifier.knowing import with_known
+from jaxkd.classifier.flag_threshold import with_known
 
 GLASS = 7
 

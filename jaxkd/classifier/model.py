@@ -16,8 +16,7 @@ from jaxkd.classifier.embedding import Source, embed
 from jaxkd.classifier.engines import Engine, Graphs, onnx_engine
 from jaxkd.classifier.familiarity import Known, NearestKnown
 from jaxkd.classifier.verdicts import Verdicts
-from jaxkd.data.classes import is_ignored
-from jaxkd.data.files import file_tile
+from jaxkd.data.folders import file_tile
 from jaxkd.data.leaks import Seen
 from jaxkd.data.store import Store
 from jaxkd.hardware.machine import has_accelerator
@@ -55,6 +54,7 @@ class Classifier:
     colours: Mapping[str, str] = dataclasses.field(default_factory=dict)  # the user's own, by class
     dtype: str = "auto"  # as `train.dtype`
     graphs: Graphs | None = dataclasses.field(default=None, repr=False)
+    not_tissue: tuple[str, ...] = ()  # the classes whose areas are not counted
     blank_test: str = "detail"
     in_jax: bool = False  # even on a CPU: for the reference, and for weights that are about to change
 
@@ -134,7 +134,7 @@ class Classifier:
     @property
     def is_tissue(self) -> list[bool]:
         """For each class, whether its area counts as tissue."""
-        return [place != self.glass and not is_ignored(name) for place, name in enumerate(self.classes)]
+        return [place != self.glass and name not in self.not_tissue for place, name in enumerate(self.classes)]
 
     @functools.cached_property
     def digest(self) -> str:

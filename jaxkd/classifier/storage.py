@@ -8,6 +8,7 @@ from typing import Any
 from jaxkd.classifier.engines import Graphs
 from jaxkd.classifier.familiarity import Known, NearestKnown
 from jaxkd.classifier.model import Classifier
+from jaxkd.data.classes import is_ignored
 from jaxkd.data.leaks import Seen
 from jaxkd.images.preprocessing import Preprocessing, Stain
 from jaxkd.support import trees
@@ -33,6 +34,7 @@ def save(model: Classifier, folder: Path) -> None:
         "mpp": model.mpp,
         "preprocessing": dataclasses.asdict(model.preprocessing),
         "glass": model.glass,
+        "not_tissue": model.not_tissue,
         "blank_test": model.blank_test,
         "dtype": model.dtype,
         "graphs": graphs and {"precision": graphs.precision, "source": graphs.source, "digest": _digest(graphs)},
@@ -79,6 +81,7 @@ def load(folder: str | Path, float32: bool = False) -> Classifier:
             stored.get("colours", {}),
             "float32" if float32 else stored.get("dtype", "auto"),
             _graphs(folder, stored["graphs"]) if wanted else None,
+            tuple(stored.get("not_tissue", filter(is_ignored, stored["classes"]))),
             stored.get("blank_test", "evenness"),
         )
     except (KeyError, TypeError) as error:

@@ -17,6 +17,7 @@ REGISTERED_SETTINGS: dict[str, dict[str, float]] = {}
 # What a stored config.json means by lacking a key that was added later, where that is not the key's default.
 BEFORE_THEY_EXISTED = {
     "texture.last_blocks": 0,
+    "texture.whitening": 0,
     "texture.first_stage": "keep",
     "texture.standardised": False,
     "texture.restaining": (0,),
@@ -112,7 +113,8 @@ def defaults() -> ConfigDict:
                 "first_stage": "auto",
                 "standardised": True,
                 "restaining": (0.0, 10.0, 40.0),
-                "copies": 1,
+                "whitening": 25.0,
+                "copies": 3,
                 "landmarks": 3000,
                 "folds": 5,
                 "slide_effect": 0.1,

@@ -10,12 +10,14 @@ from jaxkd.images.glass import NO_CLASS
 from jaxkd.support.errors import Refusal, some
 
 MOST_CLASSES = 1000
+OFTEN_BLANK, _BLANK_CLASS = 0.15, 0.4  # nearly half of a class of glass may be specks and edges
 SIDE_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_GLASS_WORDS = {"glass", "empty", "blank", "background", "back", "bg", "whitespace", "white", "ignore", "slide"}
+_GLASS = "(bare |clear |empty |blank )?glass|empty( slide)?|blank|white ?space"
+_PERHAPS_GLASS = "background|back|bg|white|slide|ignore"  # a background may be the tissue around a tumour
 
 
 def is_unlabelled(label: str) -> bool:
@@ -28,20 +30,28 @@ def is_ignored(name: str) -> bool:
     return name.endswith("*")
 
 
-def glass_class(classes: Sequence[str], blank: Sequence[np.ndarray]) -> int | None:
-    """What becomes of a lone blank tile, from each class's training tiles as bools.
+def not_tissue(classes: Sequence[str], blank: Sequence[np.ndarray]) -> tuple[str, ...]:
+    """From each class's training tiles as bools. Pixels alone never decide: the inside of a fat cell is blank too."""
 
-    It goes to the class whose name and pixels both say glass: the inside of a fat cell is blank too, and a
-    `background` may be tissue. Failing that it is of `NO_CLASS`, unless a class of tissue is often blank, and then
-    the test does not suit these tiles: None leaves them to the network.
+    def is_glass(name: str, own: np.ndarray) -> bool:
+        words = " ".join(re.findall(r"[^\W\d_]+", name.lower()))
+        return bool(re.fullmatch(_GLASS, words) or (re.fullmatch(_PERHAPS_GLASS, words) and own.mean() >= _BLANK_CLASS))
+
+    return tuple(name for name, own in zip(classes, blank, strict=True) if is_ignored(name) or is_glass(name, own))
+
+
+def glass_class(classes: Sequence[str], blank: Sequence[np.ndarray]) -> int | None:
+    """What becomes of a lone blank tile: it goes to the class whose name and pixels both say glass.
+
+    Failing that it is of `NO_CLASS`, unless a class of tissue is often blank. Then the test does not suit these
+    tiles, and None leaves them to the network.
     """
-    named = [is_ignored(name) or not _GLASS_WORDS.isdisjoint(re.findall("[a-z]+", name.lower())) for name in classes]
-    shares = np.array([each.mean() for each in blank])
-    glassy = np.where(named, shares, 0)
+    named = np.isin(classes, not_tissue(classes, blank))
+    glassy = np.where(named, [each.mean() for each in blank], 0)
     tissue = max((each.mean() for each, own in zip(blank, named, strict=True) if not own and each.sum() > 1), default=0)
-    if glassy.max() >= 0.4:  # nearly half of a glass class may be specks and edges
+    if glassy.max() >= _BLANK_CLASS:
         return int(glassy.argmax()) if tissue <= 0.34 else None
-    return NO_CLASS if tissue <= 0.15 else None
+    return NO_CLASS if tissue <= OFTEN_BLANK else None
 
 
 def check_spelling(labels: Iterable[str], source: str) -> None:

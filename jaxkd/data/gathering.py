@@ -63,7 +63,7 @@ def labelled_tiles(sources: list[list[Tile]], name: str, group_by: str) -> list[
     if not any(labelled):
         raise Refusal(f"{name} gives no labels. Put the tiles in a folder for each class, or fill a label column.")
     for source in () if group_by else labelled:
-        tabled = any(tile.group and (tile.slide or tile.group not in tile.slides) for tile in source)
+        tabled = any(tile.has_tables_group or tile.slide_names for tile in source)
         if tabled and (blank := [tile.name for tile in source if not tile.group]):
             raise Refusal(f"{name} gives no group for {some(blank, 3)}. Give every tile one, or set data.group_by.")
     tiles = with_groups(labelled, group_by)

@@ -27,7 +27,12 @@ def with_groups(sources: Sequence[list[Tile]], pattern: str) -> list[Tile]:
             groups = [tile.group for tile in source]
         if missed := [tile.name for tile, group in zip(source, groups, strict=True) if not group]:
             raise Refusal(f"data.group_by={pattern!r} finds nothing in {some(missed, 3)}. Mend the pattern.")
-        tiles += [dataclasses.replace(tile, group=group) for tile, group in zip(source, groups, strict=True)]
+        pairs = list(zip(source, groups, strict=True))
+        if len({tile.group for tile in source}) < len(set(groups)) and all(tile.has_tables_group for tile in source):
+            # The pattern finds the slides of the table's patients, who must still be kept whole.
+            tiles += [dataclasses.replace(tile, slide_names=(*tile.slide_names, name)) for tile, name in pairs]
+        else:
+            tiles += [dataclasses.replace(tile, group=group) for tile, group in pairs]
     return tiles
 
 
@@ -35,12 +40,12 @@ def with_patients(tiles: Sequence[Tile]) -> list[Tile]:
     """A tile that knows only its slide joins the group, such as a patient, that the slide has elsewhere."""
     owners = collections.defaultdict(set)
     for tile in tiles:
-        if tile.group and tile.group not in tile.slides:
+        if tile.has_tables_group:
             for slide in tile.slides:
                 owners[slide].add(tile.group)
     only = {slide: groups.pop() for slide, groups in owners.items() if len(groups) == 1}
     return [
-        dataclasses.replace(tile, group=only[tile.group], slide=tile.slide or tile.group)
+        dataclasses.replace(tile, group=only[tile.group], slide_names=(*tile.slide_names, tile.group))
         if tile.group in only
         else tile
         for tile in tiles

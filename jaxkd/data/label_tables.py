@@ -7,25 +7,29 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxkd.data.classes import SIDE_NAMES
-from jaxkd.data.tiles import Tile
+from jaxkd.data.tiles import Tile, without_suffix
 from jaxkd.support.errors import Refusal, some
 from jaxkd.support.files import canonical
 from jaxkd.support.tables import NoHeader, Rows, read_table
 
 _PATH = r"((image|img|file|tile|patch|slide|wsi) ?)+(name|path|id)?|(full )?path|name"
-_LABEL = r"(?!prob |predict).*\b(labels?|class(es)?|classification|category|diagnosis|tissue type|annotation)\b.*"
+_NOT_A_LABEL = r"(?!prob |predict|.*\b(date|time|by|score|confidence|count|notes?)\b)"
+_LABEL = rf"{_NOT_A_LABEL}.*\b(labels?|class(es)?|classification|category|diagnosis|tissue( type)?|annotation)\b.*"
 _SPLIT = r"(data ?)?(split|partition|set|subset)"
-_MPP = r"mpp( x)?|[uµμ]m (per )?(px|pixel)|microns per pixel"
-_MISSING = ("NA", "NaN", "nan")  # as R and pandas write an empty cell
-_NOT_A_SIDE = ("", "unused", "unlabelled")  # the last two are a run's own split.csv's
+_ID = "( ?(id|name|no|number|code))"
+_PATIENT, _SLIDE = f"patient{_ID}?|(case|subject){_ID}", f"(slide|wsi){_ID}?"
+_MPP = r"mpp( (?!y).*)?|[uµμ]m (per )?(px|pixel)|microns per pixel|pixel (size|width)( [uµμ]m| microns)?"
+_MISSING = ("NA", "NaN", "nan", "n/a", "N/A", "#N/A", "?")  # as R, pandas and people write an empty cell
+_LEFT_OUT = ("unused", "unlabelled", "exclude", "excluded", "ignore")  # the first two are a run's own split.csv's
+_TRUE, _FALSE = {"true", "yes", "1"}, {"false", "no", "0", ""}
 
 
 class Columns(NamedTuple):
-    """The columns that the user chose. An empty one is found by its name or contents."""
+    """The columns that the user chose. An empty one is found by its name or contents, and None is not wanted."""
 
     path: str = ""
-    label: str = ""
-    split: str = ""
+    label: str | None = ""
+    split: str | None = ""
 
 
 def table_tiles(path: Path, chosen: Columns, find: Callable[[str], Tile], suffixes: Collection[str]) -> list[Tile]:
@@ -35,13 +39,16 @@ def table_tiles(path: Path, chosen: Columns, find: Callable[[str], Tile], suffix
     except NoHeader as error:
         raise Refusal(f"{error} Call it path, or name it in {_key('path')}.") from None
     if not rows:
-        return []
+        raise Refusal(f"{path} has no rows below its header. Add one for each file.")
     table = _Table(path, rows)
     files = table.column("path", chosen.path, _PATH, lambda cells: Path(cells[0]).suffix.lower() in suffixes)
-    labels = table.column("label", chosen.label, _LABEL)
+    if not chosen.path and _fits(files, _SLIDE):  # a tile's own name, even with no suffix, comes before its slide's
+        files = next((name for name in table.named(_PATH) if not _fits(name, _SLIDE)), files)
+    labels = "" if chosen.label is None else table.column("label", chosen.label, _LABEL)
     groups, patients, slides, across, down, scales = (
-        table.first(pattern, files) for pattern in ("group", "patient( ?id)?", "slide( ?id)?", "x", "y", _MPP)
+        table.first(pattern, files) for pattern in ("group", _PATIENT, _SLIDE, "x", "y", _MPP)
     )
+    spellings: dict[str, str] = {}
     sides, tiles = table.sides(chosen.split), []
     for (line, row), side in zip(rows, sides, strict=True):
         if not row[files]:
@@ -50,11 +57,12 @@ def table_tiles(path: Path, chosen: Columns, find: Callable[[str], Tile], suffix
         label, group, patient, slide, x, y, mpp = (
             _cell(row, each) for each in (labels, groups, patients, slides, across, down, scales)
         )
+        origin = group or patient or tile.group or without_suffix(slide)
         told = dataclasses.replace(
             tile,
             label=label,
-            group=group or patient or tile.group or slide,
-            slide=slide,
+            group=spellings.setdefault(origin.casefold(), origin),
+            slide_names=(slide,) if slide else (),
             side=side,
             place=(int(x), int(y)) if x.isdecimal() and y.isdecimal() else tile.place,
             mpp=_scale(mpp, f"{path}, line {line},") if mpp else tile.mpp,
@@ -88,21 +96,29 @@ class _Table:
         named = self.named(pattern)
         return self._only(role, [name for name in named if suits(self.cells(name))] or named)
 
-    def sides(self, chosen: str) -> list[str]:
+    def sides(self, chosen: str | None) -> list[str]:
         """Each row's side of the split, or nothing if the table has none."""
-        words = {name: {cell.lower() for cell in self.cells(name)} - {*_NOT_A_SIDE} for name in self.rows[0][1]}
+        told = {} if chosen is None else {name: self._as_sides(name) for name in self.rows[0][1]}
+        found = {name: set(cells) & {*SIDE_NAMES.values()} for name, cells in told.items()}
         alike = [
             name
-            for name, own in words.items()
-            if not own.isdisjoint(SIDE_NAMES) and (own <= SIDE_NAMES.keys() or _fits(name, _SPLIT))
+            for name, own in found.items()
+            if len(own) > 1 or (own and _fits(name, _SPLIT)) or (own == {"test"} and set(told[name]) <= {"test", ""})
         ]
         if not (name := self.column("split", chosen, "") if chosen else self._only("split", alike)):
             return [""] * len(self.rows)
-        if odd := sorted(words[name] - SIDE_NAMES.keys()):
+        if odd := sorted(set(told[name]) - found[name] - {"", "unused"}):
             raise Refusal(f"{self.path}: the column {name} holds {some(odd)}. Make each cell train, val or test.")
         # Where only the held-out rows are marked, the rest train.
-        unmarked = "unused" if "train" in map(SIDE_NAMES.get, words[name]) else "train"
-        return [SIDE_NAMES.get(cell.lower(), unmarked) for cell in self.cells(name)]
+        return [side or ("unused" if "train" in found[name] else "train") for side in told[name]]
+
+    def _as_sides(self, name: str) -> list[str]:
+        """`Test set` is `test`, and so is `True` in a column like `is_test`. Any other cell stays as it is."""
+        cells, own = [cell.lower() for cell in self.cells(name)], SIDE_NAMES.get(_words(name).removeprefix("is "))
+        if own and set(cells) <= _TRUE | _FALSE:
+            return [own if cell in _TRUE else "test" if own == "train" else "" for cell in cells]
+        words = {cell: re.sub("[ _-]?(set|data)$", "", cell) for cell in set(cells)}
+        return ["unused" if cell in _LEFT_OUT else SIDE_NAMES.get(words[cell], cell) for cell in cells]
 
     def _only(self, role: str, names: list[str]) -> str:
         if len(names) > 1:
@@ -131,6 +147,6 @@ def _cell(row: dict[str, str], name: str) -> str:
 
 def _scale(cell: str, place: str) -> float:
     """No µm/px is in the thousands, so a comma is a decimal one."""
-    if not re.fullmatch(r"\d*[.,]?\d+([eE]-?\d+)?", cell) or not (mpp := float(cell.replace(",", "."))):
+    if not re.fullmatch(r"\d*[.,]?\d+([eE][-+]?\d+)?", cell) or not (mpp := float(cell.replace(",", "."))):
         raise Refusal(f"{place} has {cell!r} as its µm/px. Give a number such as 0.5, or leave it empty.")
     return mpp

@@ -16,7 +16,7 @@ import tensorflow_datasets as tfds
 from PIL import Image
 
 from jaxkd.data.catalogue import PUBLIC
-from jaxkd.data.files import zip_tiles
+from jaxkd.data.folders import zip_tiles
 from jaxkd.data.tiles import Tile
 from jaxkd.images.decode import Unreadable
 from jaxkd.support import download

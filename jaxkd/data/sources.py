@@ -10,7 +10,7 @@ from pathlib import Path
 
 from jaxkd.data import catalogue, synthetic
 from jaxkd.data.classes import is_unlabelled
-from jaxkd.data.files import file_tile, is_image, walk, zip_tiles
+from jaxkd.data.folders import file_tile, is_image, walk, zip_tiles
 from jaxkd.data.label_tables import Columns, table_tiles
 from jaxkd.data.tiles import Tile, folder_label
 from jaxkd.images.decode import SUFFIXES
@@ -24,12 +24,20 @@ _FOUND = Columns()
 
 
 def find_sources(sources: str, columns: Columns) -> list[list[Tile]]:
-    """The tiles of each line of `sources`, and of each match of a pattern. None is taken from two of them."""
-    found, taken = [], set[tuple[str, str]]()
-    for source in (each for line in filter(None, sources.split("\n")) for each in _matches(line)):
-        found.append([tile for tile in find_tiles(source, columns=columns) if (tile.path, tile.label) not in taken])
-        taken.update((tile.path, tile.label) for tile in found[-1])
-    return found
+    """The tiles of each line of `sources`, and of each match of a pattern.
+
+    A tile that two of them give is taken once: from one that knows its side or group, or else from the first.
+    """
+    named = (each for line in filter(None, sources.split("\n")) for each in _matches(line))
+    found, best = (
+        [find_tiles(source, columns=columns) for source in named],
+        dict[tuple[str, str], tuple[bool, bool, int]](),
+    )
+    for number, tiles in enumerate(found):
+        for tile in tiles:
+            rank = (not tile.side, not tile.has_tables_group, number)
+            best[tile.path, tile.label] = min(rank, best.get((tile.path, tile.label), rank))
+    return [[tile for tile in tiles if best[tile.path, tile.label][2] == number] for number, tiles in enumerate(found)]
 
 
 def _matches(source: str | Path) -> Sequence[str | Path]:

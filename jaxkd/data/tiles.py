@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from jaxkd.images.decode import Unreadable, decode
+from jaxkd.images.decode import SLIDE_SUFFIXES, SUFFIXES, Unreadable, decode
 from jaxkd.support.files import canonical, from_disk, to_disk
 
 _STAR = "\N{FULLWIDTH ASTERISK}"  # Windows allows no other
@@ -24,14 +24,21 @@ class Tile:
     group: str = ""
     mpp: float | None = None
     place: tuple[int, int] | None = None  # x and y on its slide
-    slide: str = ""  # as a table names it
+    slide_names: tuple[str, ...] = ()  # as a table or `data.group_by` has its slide
     side: str = ""  # of the split, where a table gives it
 
     @functools.cached_property
     def slides(self) -> frozenset[str]:
-        """Its slide's names: in a table, and in its file's name."""
+        """Its slide's names: as it was given, with and without a file's suffix, and in its own file's name."""
         origin = origin_of(from_disk(self.path))
-        return frozenset({self.slide, origin.group if origin else ""} - {""})
+        return frozenset(
+            {*self.slide_names, *map(without_suffix, self.slide_names), origin.group if origin else ""} - {""}
+        )
+
+    @property
+    def has_tables_group(self) -> bool:
+        """A group, such as a patient, that is not just its slide."""
+        return bool(self.group) and self.group not in self.slides
 
     @property
     def origins(self) -> frozenset[str]:
@@ -66,6 +73,11 @@ def tile_file_name(slide: str, x: int, y: int, mpp: float) -> str:
 def origin_of(name: str) -> Origin | None:
     found = re.search(r"([^/]+)__x(\d+)_y(\d+)_mpp(\d+(?:\.\d+)?)[^/]*$", canonical(name))
     return Origin(found[1], float(found[4]), (int(found[2]), int(found[3]))) if found else None
+
+
+def without_suffix(slide: str) -> str:
+    stem, dot, suffix = slide.rpartition(".")
+    return stem if f"{dot}{suffix.lower()}" in SLIDE_SUFFIXES | SUFFIXES else slide
 
 
 def folder_name(label: str) -> str:

@@ -6,15 +6,15 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from jaxkd.classifier.knowing import with_known
+from jaxkd.classifier.flag_threshold import with_known
 from jaxkd.classifier.storage import save
 from jaxkd.config.loading import as_stored
 from jaxkd.data.dataset import Dataset
 from jaxkd.evaluation import metrics
 from jaxkd.evaluation.predictions import write_predictions
-from jaxkd.experiment.folds import Pooled
 from jaxkd.experiment.phase_loop import Finished
 from jaxkd.experiment.plan import MODEL, Plan
+from jaxkd.experiment.pooling import Pooled
 from jaxkd.support.trees import flatten
 from jaxkd.training.logs import read_log
 

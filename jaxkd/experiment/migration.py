@@ -56,7 +56,7 @@ def stored_split(workdir: Path, gathered: Dataset, spec: DataSpec) -> Dataset | 
 
 
 def _rows(workdir: Path, spec: DataSpec) -> list[dict[str, str]]:
-    """None, if the run is a later one, or asks for another split by naming other lists."""
+    """No rows, if the run is a later one, or asks for another split by naming other lists."""
     if not has_progress(workdir) or read_json(workdir / "run.json").get("format") != 1:
         return []
     before = read_json(workdir / "config.json")["data"]

@@ -12,12 +12,12 @@ from jaxkd.data.dataset import Dataset
 from jaxkd.data.dividing import divide, outer_folds
 from jaxkd.data.gathering import gather
 from jaxkd.data.notes import groups_found
-from jaxkd.experiment import folds, migration
+from jaxkd.experiment import migration, pooling
 from jaxkd.experiment import workdir as folders
 from jaxkd.experiment.delivery import deliver
-from jaxkd.experiment.models import Given, starting_models
 from jaxkd.experiment.phase_loop import run_phases
 from jaxkd.experiment.plan import plan
+from jaxkd.experiment.starting import Given, starting_models
 from jaxkd.hardware import hosts, tuning
 from jaxkd.support.errors import Refusal
 from jaxkd.support.files import read_json
@@ -55,8 +55,8 @@ def _run(config: ConfigDict, gathered: Dataset, given: Given, workdir: Path) -> 
                 if hosts.anywhere(not (folder / "results.json").exists()):
                     log.info("Fold %d of %d.", fold + 1, len(runs))
                     _run(load_config(config, {"data.fold": fold}), gathered, given, folder)
-                hosts.on_first(folds.drop_models, folder)
-            pooled = folds.pooled(runs, fold_kind, dataset) if runs else None
+                hosts.on_first(pooling.drop_models, folder)
+            pooled = pooling.pooled(runs, fold_kind, dataset) if runs else None
             history = run_phases(planned, models, dataset, workdir)
             hosts.on_first(deliver, config, planned, history, pooled, dataset, workdir)
         return read_json(workdir / "results.json")

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from jaxkd.classifier.model import Classifier
 from jaxkd.classifier.precision import with_frozen_graphs
 from jaxkd.config.loading import ConfigSource, load_config
+from jaxkd.data.label_tables import Columns
 from jaxkd.data.sources import find_tiles
 from jaxkd.data.splits import sample
 from jaxkd.data.store import Store, usual_scale
@@ -47,16 +48,20 @@ def suggest(
         if table.exists():
             raise Refusal(f"{table} exists, and may hold your labels. Choose another --out for this round.")
         guard.check(table.with_suffix(".png"))
-        shown = [tile for source in labelled for tile in find_tiles(source)]
+        shown = [tile for source in labelled for tile in find_tiles(source, columns=_columns(config))]
         picks = _pick(shown, pool, count, random, config)
         _draw_sheet(table.with_suffix(".png"), picks)
         _write_suggestions(table, picks)
     return [tile.path for tile in picks]
 
 
+def _columns(config: ConfigDict) -> Columns:
+    return Columns(config.data.path_column, config.data.label_column, None)
+
+
 def _pick(shown: list[Tile], pool: str | Path, count: int, random: bool, config: ConfigDict) -> list[Tile]:
     tiles, settings = (
-        shown + sample(find_tiles(pool), MOST_CANDIDATES + count, config.seed),
+        shown + sample(find_tiles(pool, columns=_columns(config)), MOST_CANDIDATES + count, config.seed),
         TextureSettings(**config.texture),
     )
     options, variables = ({"backbones": []}, {}) if random else assemble(settings)
@@ -80,10 +85,15 @@ def _pick(shown: list[Tile], pool: str | Path, count: int, random: bool, config:
 
 
 def _write_suggestions(table: Path, tiles: list[Tile]) -> None:
-    """With the pool's own group and place columns, if it has them, so that training can use them."""
-    grouped, placed = all(tile.group for tile in tiles), all(tile.place for tile in tiles)
-    rows = ([tile.path, "", *[tile.group] * grouped, *(tile.place if placed and tile.place else ())] for tile in tiles)
-    write_table(table, ["path", "label", *["group"] * grouped, *["x", "y"] * placed], rows)
+    """With what the pool knows of each tile, so that training can use it."""
+    rows = [
+        {"group": tile.group, "slide": "".join(tile.slide_names[:1]), "mpp": tile.mpp or ""}
+        | dict(zip("xy", tile.place or ("", ""), strict=True))
+        for tile in tiles
+    ]
+    known = [name for name in ("group", "x", "y", "slide", "mpp") if any(row[name] != "" for row in rows)]
+    body = ([tile.path, "", *map(row.get, known)] for tile, row in zip(tiles, rows, strict=True))
+    write_table(table, ["path", "label", *known], body)
 
 
 def _draw_sheet(target: Path, tiles: list[Tile]) -> None:

@@ -13,14 +13,21 @@ from jaxkd.classifier.model import Classifier
 from jaxkd.data.dataset import Dataset
 from jaxkd.data.leaks import akin
 from jaxkd.fewshot.backbones import block_widths
-from jaxkd.fewshot.head import Head, Invariance, slide_effects, solve
+from jaxkd.fewshot.head import Head, slide_effects, solve
 from jaxkd.fewshot.settings import TextureSettings
 from jaxkd.images import restaining
 from jaxkd.support.threads import progress
 
 log = logging.getLogger(__name__)
-_MOST_TILES_WITH_COPIES = 150  # past this, copies double the work and add nothing
+_MOST_TILES_WITH_COPIES, _WITH_A_POOL = 500, 150  # past these, copies add nothing, or crowd out unlabelled tiles
 _MOST_PROBES = 256
+
+
+class Invariance(NamedTuple):
+    """What a head gives up so as to hold on another lab's scans."""
+
+    strength: float  # with which the directions that restaining moves are played down
+    drops_first_stage: bool  # whose features are mostly of colour and grain
 
 
 class Fold(NamedTuple):
@@ -44,7 +51,8 @@ class Examples:
     @classmethod
     def embedded(cls, settings: TextureSettings, model: Classifier, dataset: Dataset) -> "Examples":
         store, rows = dataset.store, dataset.rows("train")
-        copies = settings.copies if len(rows) <= _MOST_TILES_WITH_COPIES else 0
+        most = _WITH_A_POOL if dataset.counts["unlabelled"] else _MOST_TILES_WITH_COPIES
+        copies = settings.copies if len(rows) <= most else 0
         room = max(0, settings.landmarks - (1 + copies) * len(rows))
         pool, probes = (
             np.random.default_rng(0).permutation(dataset.rows("unlabelled"))[:room],
@@ -64,7 +72,7 @@ class Examples:
         def numbered(alter: Callable[..., np.ndarray], count: int) -> list[Callable[[np.ndarray, str], np.ndarray]]:
             return [functools.partial(alter, number=number) for number in range(1, count + 1)]
 
-        features = embed(rows, _as_it_is, *numbered(restaining.varied, copies))
+        features = embed(rows, _as_it_is, *numbered(lambda tile, _, number: restaining.posed(tile, number), copies))
         features = np.concatenate([features, embed(pool, _as_it_is)]) if len(pool) else features
         altered = embed(probes, *numbered(restaining.restained, 2), lambda tile, _: restaining.defocused(tile))
         altered, tiles = altered.reshape(3, len(probes), -1), np.append(np.tile(rows, 1 + copies), pool)
@@ -98,11 +106,24 @@ class Examples:
         labelled, unlabelled = (np.flatnonzero(usable & each) for each in (self.labels >= 0, self.labels < 0))
         labels, groups = self.labels[labelled], [self.dataset.store.tiles[row].group for row in self.tiles[labelled]]
         effects = slide_effects(np.array(groups), labels, self.settings.slide_effect)
-        changes = (self.restained - self.features[self.probes])[:, usable[self.probes]]
-        changed = invariance, changes.reshape(-1, changes.shape[-1])
+        probed, own = usable[self.probes], self.probes[usable[self.probes]]
+        changes = (self.restained[:, probed] - self.features[own]).reshape(-1, self.features.shape[1])
+        alike = self.labels[own, None] == self.labels[own]
+        within_classes = (
+            self.features[own] - (alike / alike.sum(1, keepdims=True)).astype(np.float32) @ self.features[own]
+        )
+        variations = (changes, invariance.strength), (within_classes, self.settings.whitening)
         targets = np.eye(len(self.dataset.classes), dtype=np.float32)[labels]
         return solve(
-            self.features, self.widths, labelled, targets, unlabelled, self.settings.landmarks, effects, *changed
+            self.features,
+            self.widths,
+            labelled,
+            targets,
+            unlabelled,
+            self.settings.landmarks,
+            effects,
+            variations,
+            invariance.drops_first_stage,
         )
 
 

@@ -1,5 +1,7 @@
 """Solves for the kernel head: ridge regression onto the labels, with help from unlabelled tiles."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,23 +36,20 @@ class Head(NamedTuple):
         return np.concatenate([np.zeros((0, self.coefficients.shape[1])), *(each @ self.coefficients for each in near)])
 
 
-class Invariance(NamedTuple):
-    """What a head gives up so as to hold on another lab's scans."""
+def nuisance(variations: Sequence[tuple[np.ndarray, float]], gain: np.ndarray) -> np.ndarray:
+    """From rows of changes to the features that say nothing of the class, each set with its strength.
 
-    strength: float = 0  # with which the directions that restaining moves are played down
-    drops_first_stage: bool = False  # whose features are mostly of colour and grain
-
-    def nuisance(self, changes: np.ndarray, backbones: int) -> np.ndarray:
-        """Shrinks each leading direction of the scaled changes by 1/√(1 + strength × their mean square along it)."""
-        if not self.strength or not len(changes):
-            return changes[:0]
-        squares, mixes = (each[..., -_DIRECTIONS:] for each in linalg.eigh(changes @ changes.T, driver="evd"))
-        squares = np.maximum(squares, 1e-6)
-        removed = 1 - 1 / np.sqrt(1 + self.strength * squares / len(changes) / backbones)
-        return ((mixes * np.sqrt(removed / squares)).T @ changes).astype(np.float32)
-
-
-_NONE = Invariance()
+    Each leading direction is shrunk by 1/√(1 + the strengths × the scaled changes' mean squares along it).
+    """
+    weighted = [
+        rows * gain * math.sqrt(strength / len(rows)) for rows, strength in variations if strength and len(rows)
+    ]
+    if not weighted:
+        return np.zeros((0, len(gain)), np.float32)
+    changes = np.vstack(weighted)
+    squares, mixes = (each[..., -_DIRECTIONS:] for each in linalg.eigh(changes @ changes.T, driver="evd"))
+    squares = np.maximum(squares, 1e-6)
+    return ((mixes * np.sqrt((1 - 1 / np.sqrt(1 + squares)) / squares)).T @ changes).astype(np.float32)
 
 
 def scaling(
@@ -78,20 +77,19 @@ def solve(
     pool: np.ndarray,
     most_landmarks: int,
     effects: sparse.csr_array | None = None,
-    invariance: Invariance = _NONE,
-    changes: np.ndarray | None = None,
+    variations: Sequence[tuple[np.ndarray, float]] = (),
+    drops_first_stage: bool = False,
 ) -> Head:
     """`labelled` and `pool` are rows of `features`, and `targets` the labelled rows' one-hot classes.
 
     Every row is a landmark while they fit, with the pool taking what room the labels leave. `effects` are
-    from `slide_effects`, and `changes` are what restaining does to some labelled tiles' features.
+    from `slide_effects`, and `variations` are for `nuisance`.
     """
     targets = (targets - 1 / targets.shape[1]).astype(np.float32)
     effects = sparse.csr_array((len(labelled), 0), dtype=np.float32) if effects is None else effects
     chosen = _spread_over_classes(targets.argmax(1))[:most_landmarks]
-    centre, gain = scaling(features[labelled[chosen]], widths, invariance.drops_first_stage)
-    nuisance = invariance.nuisance((features[:0] if changes is None else changes) * gain, len(widths))
-    head = Head(centre, gain, nuisance, np.zeros(0), np.zeros(0))
+    centre, gain = scaling(features[labelled[chosen]], widths, drops_first_stage)
+    head = Head(centre, gain, nuisance(variations, gain / math.sqrt(len(widths))), np.zeros(0), np.zeros(0))
     if len(labelled) > most_landmarks:
         head = head._replace(landmarks=head.points(features[labelled[chosen]]))
         return head._replace(coefficients=_through_landmarks(head, features, labelled, targets, effects))

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from jaxkd.fewshot.examples import Examples, Fold
-from jaxkd.fewshot.head import Invariance
+from jaxkd.fewshot.examples import Examples, Fold, Invariance
 
-_WORTH_OF_RESTAINED = 0.1  # beside the tiles as they are: the restaining is harsher than most labs' differences
+_WORTH_OF_RESTAINED = 0.04  # beside the tiles as they are: the restaining is harsher than most labs' differences
 _MOST_TILES = 1000  # so that choosing is quick however many there are
 _ERRORS = 1.5  # by which the first stage must help, to be kept
 
@@ -27,6 +26,7 @@ def best_invariance(examples: Examples, folds: list[Fold]) -> Invariance:
     if len(candidates) == len(candidates[0]) == 1:
         return candidates[0][0]
     sampled = np.isin(examples.tiles, examples.dataset.classes_in_turn(_MOST_TILES))
+    sampled[examples.dataset.counts["train"] :] = False  # nor their copies
     small = [Fold(held[sampled[held]], usable & sampled) for held, usable in folds]
     best = [max((_try(examples, small, each) for each in own), key=lambda trial: trial.merit) for own in candidates]
     gain = best[0].plain - best[-1].plain

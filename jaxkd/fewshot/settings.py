@@ -16,6 +16,7 @@ class TextureSettings:
     folds: int
     slide_effect: float
     restaining: tuple[float, ...]
+    whitening: float
     seed: int = 0
 
     @property

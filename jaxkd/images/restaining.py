@@ -23,10 +23,10 @@ def restain(xp: Any, image: Any, normal: Any, uniform: Any) -> Any:
 
 
 def restained(tile: np.ndarray, digest: str, number: int) -> np.ndarray:
-    """Turned too. Like the others here, it depends on the pixels alone, so that its features can be cached."""
+    """Turned too. It depends on the pixels alone, so that its features can be cached."""
     random = np.random.default_rng([int(digest, 16), number, 1])
     draws = random.standard_normal(NORMALS), random.uniform(-1, 1, UNIFORMS)
-    return np.rint(restain(np, _posed(tile, number), *draws)).astype(np.uint8)
+    return np.rint(restain(np, posed(tile, number), *draws)).astype(np.uint8)
 
 
 def defocused(tile: np.ndarray) -> np.ndarray:
@@ -34,16 +34,8 @@ def defocused(tile: np.ndarray) -> np.ndarray:
     return np.rint(_blurred(np, _blurred(np, _blurred(np, tile.astype(np.float32))))).astype(np.uint8)
 
 
-def varied(tile: np.ndarray, digest: str, number: int) -> np.ndarray:
-    """Turned, and with only the stains' strengths changed: mild enough to learn from as it is."""
-    random = np.random.default_rng([int(digest, 16), number])
-    gains = np.exp(np.append(random.uniform(-0.2, 0.2, 2), 0) + random.uniform(-0.35, 0.35))
-    shift = random.uniform(-0.04, 0.04, 2) @ H_AND_E
-    density = -np.log(np.maximum(_posed(tile, number), 1) / 255) @ (_UNMIXING * gains @ _STAINS) + shift
-    return np.rint(np.minimum(255 * np.exp(-density), 255)).astype(np.uint8)
-
-
-def _posed(tile: np.ndarray, number: int) -> np.ndarray:
+def posed(tile: np.ndarray, number: int) -> np.ndarray:
+    """Flipped or turned, in the `number`th of seven ways."""
     pose = (5, 3, 6, 1, 2, 7, 4)[(number - 1) % 7]
     if pose & 4 and tile.shape[0] == tile.shape[1]:
         tile = tile.swapaxes(0, 1)

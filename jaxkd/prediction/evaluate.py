@@ -18,7 +18,7 @@ from jaxkd.evaluation import metrics
 from jaxkd.evaluation.predictions import write_predictions
 from jaxkd.evaluation.report import write_report
 from jaxkd.images.scale import check_mpp
-from jaxkd.prediction.tiles import ModelLike, judge_tiles, opened, output_folder
+from jaxkd.prediction.judging import ModelLike, judge_tiles, opened, output_folder
 from jaxkd.support import guard
 from jaxkd.support.errors import Refusal, Unfinished, some
 
@@ -44,7 +44,7 @@ def evaluate(
     """
     check_mpp("--mpp", mpp)
     model, out = opened(model, adapt), output_folder(out)
-    sources = find_sources(str(data), Columns(path_column, label_column))
+    sources = find_sources(str(data), Columns(path_column, label_column, None))
     tiles = with_patients(labelled_tiles(sources, str(data), group_by))
     tiles, notes = [dataclasses.replace(tile, mpp=tile.mpp or mpp) for tile in tiles], []
     if {tile.label for tile in tiles}.isdisjoint(model.classes):

@@ -19,7 +19,7 @@ from jaxkd.data.store import Store
 from jaxkd.images.glass import NO_CLASS, overrule
 from jaxkd.images.resample import resize
 from jaxkd.images.resize import conform, to_levels
-from jaxkd.prediction.tiles import ModelLike, opened
+from jaxkd.prediction.judging import ModelLike, opened
 from jaxkd.runtime.graph import joined, to_onnx
 from jaxkd.runtime.session import runner
 from jaxkd.support import guard

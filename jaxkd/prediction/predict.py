@@ -6,7 +6,7 @@ from pathlib import Path
 from jaxkd.data.label_tables import Columns
 from jaxkd.evaluation.predictions import write_predictions
 from jaxkd.images.scale import check_mpp
-from jaxkd.prediction.tiles import ModelLike, judge_tiles, opened, output_folder
+from jaxkd.prediction.judging import ModelLike, judge_tiles, opened, output_folder
 from jaxkd.slides.finding import Inputs, sort_inputs
 from jaxkd.support import guard
 from jaxkd.support.errors import Refusal, Unfinished
@@ -34,7 +34,7 @@ def predict(
     check_mpp("--model-mpp", model_mpp)
     model, out = opened(model, adapt), output_folder(out)
     model = dataclasses.replace(model, mpp=model_mpp) if model_mpp else model
-    slides, tiles = sort_inputs(inputs, out, kind, max(model.tile_size), mpp, Columns(path_column, label_column))
+    slides, tiles = sort_inputs(inputs, out, kind, max(model.tile_size), mpp, Columns(path_column, label_column, None))
     tables, problems = [out / "predictions.csv"] * bool(tiles) + [out / "areas.csv"] * bool(slides), []
     with guard.locked(out):
         guard.check(*tables)

@@ -37,7 +37,8 @@ class _Cutter:
     most: int | None
     mpp: float | None  # of the tiles: the first slide sets it, unless it is given or `out` has tiles already
 
-    def cut(self, slide: Slide, name: str, annotations: Path | None, earlier: Sequence[Path]) -> list[Path]:
+    def cut(self, slide: Slide, name: str, annotations: Path | None, earlier: Sequence[Path], same: bool) -> list[Path]:
+        """`earlier` are the tiles that the folder has of this slide, whose file is the `same` or has changed."""
         self.mpp = self.mpp or slide.mpp
         grid = Grid.over(slide, (self.size, self.size), self.mpp, self.stride)
         outlines = qupath.read_outlines(annotations, slide.bounds) if annotations else []
@@ -57,7 +58,7 @@ class _Cutter:
                 keep_colour(self.out / folder_name(label), colour)
 
         def save(path: Path) -> bool:
-            if path in there:  # and perhaps retouched
+            if same and path in there:  # and perhaps retouched
                 return True
             if (pixels := grid.tile(wanted[path])) is not None:
                 with atomically(path) as draft:
@@ -88,7 +89,7 @@ def tile(
     if not 16 <= size <= 8192 or min(stride or 1, most or 1) < 1 or 0 in (stride, most):
         raise Refusal("--size must be from 16 to 8192, and --stride and --most above 0. Mend them.")
     check_mpp("--target-mpp", target_mpp)
-    files = sort_inputs(slides, out, "slide", size, mpp, Columns())[0]
+    files = sort_inputs(slides, out, "slide", size, mpp, Columns(label=None, split=None))[0]
     with guard.locked(out):
         earlier, target_mpp = _tiles_there(out, size, target_mpp)
         return _cut_all(_Cutter(out, size, stride, most, target_mpp), files, annotations, earlier)
@@ -121,7 +122,7 @@ def _cut_all(
                     f"{out} holds tiles of {name}, cut as {before['mpp']} µm/px. Remove them, or change --out."
                 )
             else:
-                written += cutter.cut(slide, name, outlines.get(name), earlier.get(name, ()))
+                written += cutter.cut(slide, name, outlines.get(name), earlier.get(name, ()), same or not before)
             records[name] = record | {"how": how, "mpp": slide.mpp, "given_mpp": file.mpp}
             write_json(out / _RECORDS, records)
         except Refusal as refusal:

@@ -5,10 +5,8 @@ import math
 from pathlib import Path
 
 import numpy as np
-import openslide
 from PIL import Image
 
-from jaxkd.images.decode import Unreadable
 from jaxkd.images.scale import PLAUSIBLE_MPP, SAME_SCALE
 from jaxkd.slides.formats import Box, open_slide
 from jaxkd.support.errors import Refusal
@@ -26,7 +24,9 @@ class Slide:
         self.path = path
         try:
             self._source = open_slide(path)
-        except (openslide.OpenSlideError, OSError, Unreadable, SyntaxError, ValueError) as error:
+        except (Refusal, MemoryError):
+            raise
+        except Exception as error:  # image decoders raise many kinds
             raise Refusal(f"{path} cannot be read as a slide ({error}). Copy or convert it again.") from None
         self.bounds, stated = self._source.bounds, self._source.mpp
         own = stated[0] if _plausible(stated[0]) and math.isclose(*stated, rel_tol=SAME_SCALE) else None

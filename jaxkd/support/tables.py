@@ -53,7 +53,7 @@ def read_table(path: Path, is_key: Callable[[str], object] = "path".__eq__) -> R
         readings = _sheets(path) if path.suffix.lower() == ".xlsx" else _by_each_delimiter(path)
         tops = [list(itertools.islice(reading, _TITLE_ROWS)) for reading in readings]
         widths = {
-            (number, place): sum(map(bool, cells))
+            (number, place): ("path" in map(str.lower, cells), max(column for column, cell in enumerate(cells) if cell))
             for number, top in enumerate(tops)
             for place, (_, cells) in enumerate(top)
             if any(map(is_key, cells))
@@ -61,6 +61,8 @@ def read_table(path: Path, is_key: Callable[[str], object] = "path".__eq__) -> R
         if not widths:
             widest = max((cells for top in tops for _, cells in top[:3]), key=len, default=[])
             raise NoHeader(f"{path} begins with {some(widest, 8) or 'nothing'}, and has no column of file names.")
+        if path.suffix.lower() == ".xlsx" and len({number for number, _ in widths}) > 1:
+            raise Refusal(f"{path} has a table of files on more than one sheet. Keep one, or save each as a CSV.")
         number, place = max(widths, key=widths.__getitem__)
         return _below(path, tops[number][place][1], itertools.chain(tops[number][place + 1 :], readings[number]))
     except csv.Error as error:

@@ -1,5 +1,7 @@
 """Tables as labs and public sets have them."""
 
+from pathlib import Path
+
 import openpyxl
 import pytest
 
@@ -92,3 +94,41 @@ def test_groups_are_printed_and_listed_and_never_the_classes(tiles, tmp_path, re
     assert cli.main([*command, r"--config.data.group_by=slide\d"]) == 0
     assert "4 group(s), with their labelled tiles: slide0 (6)" in caplog.text
     assert all(row["group"] in row["path"] for row in read_csv(tmp_path / "run" / "predictions.csv"))
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        ("split", ["Training set", "Test set"]),
+        ("phase", ["train", "test"]),
+        ("is_test", ["False", "True"]),
+        ("use", ["", "test"]),
+    ],
+)
+def test_however_test_rows_are_marked_and_whatever_source_comes_first_they_never_train(tiles, tmp_path, column, cells):
+    rows = [
+        [number, name, label, "tile", "valid", cells[slide == 3]]
+        for number, (name, label, slide) in enumerate(each_tile(tiles))
+    ]
+    table = write(tmp_path / "a.csv", f",path,label,kind,qc,{column}", rows)
+    data = dataset(f"{tiles}\n{table}")
+    assert {Path(tile.path).name[5] for tile in data.tiles("test")} == {"3"} and data.counts["train"] == 18
+
+
+def test_what_columns_are_often_called(tiles, tmp_path):
+    rows = [
+        [name[:-4], f"S{n}.svs", "pP"[n % 2] + str(n // 2), label, "2020", "1.008E+00"]
+        for name, label, n in each_tile(tiles)
+    ]
+    found = find_tiles(write(tmp_path / "a.csv", "Image,slide,Patient No,tissue,annotation date,MPP (um/px)", rows))
+    assert all(tile.path == str(tiles / tile.label / f"{tile.name}.png") and tile.mpp == 1.008 for tile in found)
+    assert {tile.group for tile in found} == {"p0", "p1"} and "S0" in found[0].slides
+
+
+def test_a_workbook_with_tiles_on_two_sheets_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for sheet in (book.active, book.create_sheet()):
+        sheet.append(["path", "label"])
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(jaxkd.Refusal, match="more than one sheet"):
+        find_tiles(tmp_path / "a.xlsx")

@@ -54,3 +54,20 @@ def test_a_test_set_of_training_slides_alone_is_refused(tiles, tmp_path):
     support.save(tmp_path / "test" / "fat" / "slide1_new.png", support.image(77))
     with pytest.raises(jaxkd.Refusal, match="Test on other slides"):
         support.dataset(tiles, data__group_by=r"slide\d", data__test_path=tmp_path / "test")
+
+
+@pytest.mark.parametrize(
+    ("pooled", "keys"), [("S{}_u.png", {"data__group_by": r"(S\d)_"}), ("S{}__x0_y0_mpp0.5.png", {})]
+)
+def test_patients_stay_whole_however_their_slides_are_named(tmp_path, pooled, keys):
+    rows = []
+    for slide, label in np.ndindex(6, 2):
+        support.save(tmp_path / f"S{slide}_{label}.png", support.image([slide, label]))
+        support.save(tmp_path / "pool" / pooled.format(slide), support.image([slide, 9]))
+        rows.append(f"S{slide}_{label}.png,class{label},P{slide // 2},S{slide}.svs")
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label,patient,slide", *rows]))
+    data = support.dataset(tmp_path / "labels.csv", pool_size=9, data__unlabelled=tmp_path / "pool", **keys)
+    trained, tested, pool = (
+        {int(tile.name[1]) // 2 for tile in data.tiles(side)} for side in ("train", "test", "unlabelled")
+    )
+    assert trained == pool and tested and trained.isdisjoint(tested)

@@ -36,9 +36,9 @@ def test_every_label_trains_and_only_new_tiles_are_embedded_again(small, tiles, 
     embedded = support.count_embedded(monkeypatch)
     support.save(tiles / "fat" / "new.png", support.image(1000, support.COLOURS["fat"]))
     train(small, tiles, tmp_path / "second")
-    assert sum(embedded) == 5  # the new tile, and its altered copies
+    assert sum(embedded) == 7  # the new tile, and its altered copies
     train(small, tiles, tmp_path / "third", **{"model.input_size": 18})
-    assert sum(embedded) == 5 + 125
+    assert sum(embedded) == 7 + 175
 
 
 def test_a_class_of_one_slide_is_named_as_the_cause_of_its_score(small, tiles, tmp_path):
@@ -60,7 +60,7 @@ def test_a_fold_sees_nothing_of_its_slides(small, tmp_path, monkeypatch):
         tmp_path / "run",
         **{"data.group_by": r"slide\d", "texture.restaining": 10, "texture.first_stage": "keep"},
     )
-    assert results["folds"] == "by slide" and sizes == [(18, 27)] * 4 + [(24, 36)]
+    assert results["folds"] == "by slide" and sizes == [(36, 27)] * 4 + [(48, 36)]
 
 
 def test_the_pool_never_holds_test_tiles_and_the_saved_model_predicts_as_scored(small, tiles, tmp_path):

@@ -10,7 +10,7 @@ from jaxkd.data.folds import draw_folds
 from jaxkd.data.tiles import Tile
 from jaxkd.fewshot.choosing import choose_tiles
 from jaxkd.fewshot.fitting import calibrate
-from jaxkd.fewshot.head import Invariance, slide_effects, solve
+from jaxkd.fewshot.head import nuisance, slide_effects, solve
 
 WIDTHS, NONE = [[10, 10], [10]], np.zeros(0, int)
 
@@ -109,9 +109,9 @@ def test_playing_down_is_the_inverse_root_of_the_changes_covariance():
     changes = np.random.default_rng(0).normal(size=(40, 30)).astype(np.float32) * np.linspace(
         0.01, 1, 30, dtype=np.float32
     )
-    nuisance = Invariance(10).nuisance(changes, 1)
+    found = nuisance([(changes, 10)], np.ones(30))
     expected = linalg.inv(linalg.sqrtm(np.eye(30) + 10 * changes.T @ changes / 40))
-    np.testing.assert_allclose(np.eye(30) - nuisance.T @ nuisance, expected, atol=2e-3)
+    np.testing.assert_allclose(np.eye(30) - found.T @ found, expected, atol=2e-3)
 
 
 def test_a_head_that_plays_down_restaining_holds_where_stain_stood_in_for_the_class():
@@ -121,7 +121,7 @@ def test_a_head_that_plays_down_restaining_holds_where_stain_stood_in_for_the_cl
     swapped = features[60:] - np.outer(12 * labels[60:] - 6, stain)
 
     def accuracy(strength):
-        head = solve(features, WIDTHS, rows, np.eye(2)[labels[rows]], NONE, 100, None, Invariance(strength), changes)
+        head = solve(features, WIDTHS, rows, np.eye(2)[labels[rows]], NONE, 100, None, [(changes, strength)])
         return np.mean(head.scores(swapped).argmax(1) == labels[60:])
 
     assert accuracy(0) < 0.5 and accuracy(160) > 0.9

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxkd.data.classes import glass_class
+from jaxkd.data.classes import glass_class, not_tissue
 from jaxkd.images.glass import NO_CLASS, is_blank
 
 
@@ -13,6 +13,11 @@ def test_the_class_of_glass_needs_both_its_name_and_its_pixels():
     assert found(fat=1, tumour=0, EMPTY=19) == 2 and found(**{"Ignore*": 10}, tumour=0) == 0
     assert found(fat=1, tumour=0) == found(background=0, tumour=0) == found(of=1, fat=1, tumour=0) == NO_CLASS
     assert found(of=5, fat=5, tumour=0) is found(fat=6, tumour=0) is found(fat=18, glass=18) is None
+
+
+def test_what_is_not_tissue():
+    blank = {"white adipose": 9, "ground glass": 9, "Glass": 0, "background": 0, "BACK": 9, "Ignore*": 0}
+    assert not_tissue(list(blank), [np.arange(10) < count for count in blank.values()]) == ("Glass", "BACK", "Ignore*")
 
 
 @given(st.integers(130, 255), st.integers(-12, 12), st.integers(1, 20))

@@ -95,3 +95,10 @@ def test_cutting_again_keeps_a_users_changes_and_another_slide_of_that_name(tmp_
         write_annotations(tmp_path / "notes" / name, *OUTLINES)
     with pytest.raises(jaxkd.Refusal, match="could each be"):
         jaxkd.tile(first, tmp_path / "more", SIDE, annotations=tmp_path / "notes")
+
+
+def test_a_slide_that_was_scanned_again_is_cut_again(tmp_path):
+    for kind in (1, 2):
+        pixels = mosaic(np.full((2, 2), kind))
+        written = jaxkd.tile(write_slide(tmp_path / "a.tif", pixels), tmp_path / "out", SIDE)
+        np.testing.assert_array_equal(Image.open(written[0]), pixels[:SIDE, :SIDE])

@@ -90,3 +90,11 @@ def test_levels_in_subifds_are_read(tmp_path):
 def test_a_slide_is_not_given_one_class(textured, slides):
     with pytest.raises(jaxkd.Refusal, match=r"is a slide.*jaxkd\.predict"):
         jaxkd.load(textured).classify(slides / "fine.tif")
+
+
+def test_a_file_that_is_cut_short_does_not_stop_the_rest(textured, slides, tmp_path):
+    Image.fromarray(PIXELS).save(slides / "cut.tif", compression="tiff_lzw")
+    (slides / "cut.tif").write_bytes((slides / "cut.tif").read_bytes()[:300_000])
+    with pytest.raises(jaxkd.Unfinished, match=r"cut\.tif cannot be read"):
+        jaxkd.predict(textured, slides, tmp_path / "maps", MPP, "slide")
+    assert areas(tmp_path / "maps")["fine"] == pytest.approx(1)

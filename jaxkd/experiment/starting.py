@@ -7,10 +7,10 @@ import numpy as np
 
 from jaxkd.classifier.model import Classifier
 from jaxkd.classifier.storage import load
-from jaxkd.data.classes import glass_class
+from jaxkd.data.classes import OFTEN_BLANK, glass_class, not_tissue
 from jaxkd.data.colours import kept_colours
 from jaxkd.data.dataset import Dataset
-from jaxkd.data.files import file_tile
+from jaxkd.data.folders import file_tile
 from jaxkd.data.store import Store
 from jaxkd.experiment.plan import TEACHER, ModelSpec, Plan, is_solved
 from jaxkd.fewshot.backbones import assemble, input_side
@@ -63,7 +63,7 @@ def starting_models(plan: Plan, dataset: Dataset, given: Given) -> dict[str, Cla
         )
     scale = dataset.store.scale
     colours = _teachers_stain(teacher, plan, dataset) if teacher else _fitted_stain(plan, dataset)
-    told = {"glass": glass_rule(dataset), "colours": kept_colours(dataset.tiles("train")), "dtype": plan.dtype}
+    told: dict[str, Any] = glass_rule(dataset) | {"colours": kept_colours(dataset.tiles("train")), "dtype": plan.dtype}
 
     def fresh(role: str, spec: ModelSpec) -> Classifier:
         if given.texture and is_solved(spec.name):
@@ -74,7 +74,7 @@ def starting_models(plan: Plan, dataset: Dataset, given: Given) -> dict[str, Cla
             )
             options["dropout"] = spec.dropout
         steps = Preprocessing(scale.working_size, scaled(scale.tile_size, given.input_side(spec)), colours)
-        return Classifier(spec.name, options, dataset.classes, scale.tile_size, scale.mpp, steps, variables, **told)  # type: ignore[arg-type]
+        return Classifier(spec.name, options, dataset.classes, scale.tile_size, scale.mpp, steps, variables, **told)
 
     models = {role: teacher if teacher and spec.saved else fresh(role, spec) for role, spec in plan.models.items()}
     odd = some(each.architecture for each in models.values() if not each.network.convolutional)
@@ -83,17 +83,19 @@ def starting_models(plan: Plan, dataset: Dataset, given: Given) -> dict[str, Cla
     return models
 
 
-def glass_rule(dataset: Dataset) -> int | None:
-    store = dataset.store
+def glass_rule(dataset: Dataset) -> dict[str, Any]:
+    """A model's `glass` and `not_tissue`."""
+    store, classes = dataset.store, dataset.classes
     samples = (store.take(rows[:: 1 + len(rows) // _GLASS_SAMPLE]) for rows in dataset.by_class)
     blank = [is_blank(np, tiles, store.scale.working_mpp) for tiles in samples]
-    if (glass := glass_class(dataset.classes, blank)) is None:
-        often = some(name for name, own in zip(dataset.classes, blank, strict=True) if own.mean() > 0.15)
+    rule: dict[str, Any] = {"glass": glass_class(classes, blank), "not_tissue": not_tissue(classes, blank)}
+    if rule["glass"] is None:
+        often = {name for name, own in zip(classes, blank, strict=True) if own.mean() > OFTEN_BLANK}
         dataset.notes.append(
-            f"Tiles of {often} are often blank, so the network alone judges a lone blank tile. "
-            "If that class is glass, call it glass, or end its name in *."
+            f"Tiles of {some(sorted(often - set(rule['not_tissue'])))} are often blank, so the network alone judges a "
+            "lone blank tile. If that class is glass, call it glass, or end its name in *."
         )
-    return glass
+    return rule
 
 
 def _teachers_stain(teacher: Classifier, plan: Plan, dataset: Dataset) -> Stain | None:
