@@ -1,8 +1,9 @@
 """A user's table of tiles or slides: which column is which, and what each row says."""
 
+import contextlib
 import dataclasses
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ class Columns(NamedTuple):
     split: str | None = ""
 
 
-def table_tiles(path: Path, chosen: Columns, find: Callable[[str], Tile], suffixes: Collection[str]) -> list[Tile]:
+def table_tiles(path: Path, chosen: Columns, find: Callable[[str], Tile]) -> list[Tile]:
     """`find` gives the tile that a cell names."""
     try:
         rows = read_table(path, lambda cell: _fits(cell, re.escape(_words(chosen.path)) or _PATH))
@@ -41,9 +42,7 @@ def table_tiles(path: Path, chosen: Columns, find: Callable[[str], Tile], suffix
     if not rows:
         raise Refusal(f"{path} has no rows below its header. Add one for each file.")
     table = _Table(path, rows)
-    files = table.column("path", chosen.path, _PATH, lambda cells: Path(cells[0]).suffix.lower() in suffixes)
-    if not chosen.path and _fits(files, _SLIDE):  # a tile's own name, even with no suffix, comes before its slide's
-        files = next((name for name in table.named(_PATH) if not _fits(name, _SLIDE)), files)
+    files = table.column("path", chosen.path, _PATH, lambda cells: _opens(find(next(filter(None, cells), "?"))))
     labels = "" if chosen.label is None else table.column("label", chosen.label, _LABEL)
     groups, patients, slides, across, down, scales = (
         table.first(pattern, files) for pattern in ("group", _PATIENT, _SLIDE, "x", "y", _MPP)
@@ -126,6 +125,12 @@ class _Table:
                 f"{self.path}: the {role} could be in {some(map(repr, names), 20)}. Choose one with {_key(role)}."
             )
         return names[0] if names else ""
+
+
+def _opens(tile: Tile) -> bool:
+    with contextlib.suppress(OSError), tile.open():
+        return True
+    return False
 
 
 def _key(role: str) -> str:

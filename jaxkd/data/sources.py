@@ -60,7 +60,7 @@ def find_tiles(source: str | Path, suffixes: Collection[str] = SUFFIXES, columns
     elif path.suffix.lower() == ".zip":
         tiles = zip_tiles(path)
     elif path.suffix.lower() in tables.SUFFIXES:
-        tiles = table_tiles(path, columns, _Resolver(path, suffixes), suffixes)
+        tiles = table_tiles(path, columns, _Resolver(path, suffixes))
     elif path.suffix.lower() == ".txt":
         listed = map(_Resolver(path, suffixes), listed_names(path))
         tiles = [dataclasses.replace(tile, label=folder_label(Path(tile.path).parent.name)) for tile in listed]

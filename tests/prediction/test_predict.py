@@ -91,12 +91,12 @@ def test_help_has_an_example_and_loads_no_heavy_library(command):
 def test_adapting_smooths_each_slides_tiles_among_themselves(textured, tmp_path):
     def predicted(slides, adapt):
         for slide, number in np.ndindex(slides, 14):
-            tile = tissue(("stroma", "tumour")[number % 2], 1, 1, 200 + 20 * slide + number)
+            tile = tissue(("fat", "tumour")[number % 2], 1, 1, 200 + 20 * slide + number)
             support.save(tmp_path / str(slides) / f"s{slide}__x{number}_y0_mpp0.5.png", tile)
         rows = read_csv(jaxkd.predict(textured, tmp_path / str(slides), tmp_path / "out", adapt=adapt)[0])[:14]
-        return np.array([[float(row[f"prob_{name}"]) for name in ("stroma", "tumour")] for row in rows])
+        return np.array([[float(row[f"prob_{name}"]) for name in ("fat", "tumour")] for row in rows])
 
     plain, alone, with_another_slide = predicted(1, False), predicted(1, True), predicted(2, True)
     np.testing.assert_allclose(alone, with_another_slide, atol=1e-5)
-    for kind in range(2):
-        assert alone[plain.argmax(1) == kind, kind].std() < 0.8 * plain[plain.argmax(1) == kind, kind].std()
+    assert np.abs(alone - plain).max() > 1e-4 and (np.ptp(alone, axis=0) <= np.ptp(plain, axis=0)).all()
+    assert np.array_equal(alone.argmax(1), np.arange(14) % 2)

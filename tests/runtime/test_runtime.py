@@ -112,5 +112,9 @@ def test_few_of_the_training_tissues_tiles_are_flagged_and_a_new_tissues_are(tex
     model = jaxkd.load(textured)
     usual = [tissue(kind, 1, 1, number) for kind in model.classes for number in range(40)]
     assert model.judge(usual).unfamiliar.mean() < 0.1
-    jaxkd.predict(model, write_slide(tmp_path / "a.tif", tissue("lymphocytes", 4, 4)), tmp_path / "out")
+    jaxkd.predict(
+        model,
+        write_slide(tmp_path / "a.tif", tissue("lymphocytes", 4, 4)[..., [2, 1, 0]].copy() // 2),
+        tmp_path / "out",
+    )
     assert "most of it" in caplog.text

@@ -58,7 +58,7 @@ def test_two_processes_stop_together_resume_and_give_one_devices_result(finished
 
 
 def test_a_batch_that_does_not_divide_uses_fewer_devices_or_is_refused(monkeypatch):
-    code = "from jaxkd.devices import training_mesh as mesh; print(mesh(6).size, mesh(7).size, mesh(8).size)"
+    code = "from jaxkd.hardware.devices import training_mesh as mesh; print(mesh(6).size, mesh(7).size, mesh(8).size)"
     four = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     assert subprocess.check_output([sys.executable, "-c", code], env=four, text=True).split() == ["3", "1", "4"]
     monkeypatch.setattr(jax, "devices", lambda: [None] * 4)
