@@ -47,7 +47,7 @@ for name in ("resnet50", "mobilenet_v2"):
             )
     for title, (side, mpp) in SLIDES.items():
         CASES[f"Slide of {title}, {name}"] = Case(
-            "slide", {"name": name, "side": side, "mpp": mpp}, rounds=3 if side > 9500 else None
+            "slide", {"name": name, "side": side, "mpp": mpp}, rounds=1 if side > 9500 else None
         )
 for title, (side, mpp) in SLIDES.items():
     for interface in ("command", "Python"):

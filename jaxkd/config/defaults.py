@@ -112,7 +112,7 @@ def defaults() -> ConfigDict:
                 "last_blocks": 2,
                 "first_stage": "auto",
                 "standardised": True,
-                "restaining": (0.0, 10.0, 40.0),
+                "restaining": (10.0, 40.0),
                 "whitening": 25.0,
                 "copies": 3,
                 "landmarks": 3000,

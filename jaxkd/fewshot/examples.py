@@ -21,6 +21,7 @@ from jaxkd.support.threads import progress
 log = logging.getLogger(__name__)
 _MOST_TILES_WITH_COPIES, _WITH_A_POOL = 500, 150  # past these, copies add nothing, or crowd out unlabelled tiles
 _MOST_PROBES = 256
+_MOST_WHITENED = 150  # labels. Past this it adds nothing
 
 
 class Invariance(NamedTuple):
@@ -112,7 +113,8 @@ class Examples:
         within_classes = (
             self.features[own] - (alike / alike.sum(1, keepdims=True)).astype(np.float32) @ self.features[own]
         )
-        variations = (changes, invariance.strength), (within_classes, self.settings.whitening)
+        whitening = self.settings.whitening * (len(self.probes) <= _MOST_WHITENED)
+        variations = (changes, invariance.strength), (within_classes, whitening)
         targets = np.eye(len(self.dataset.classes), dtype=np.float32)[labels]
         return solve(
             self.features,

@@ -9,7 +9,8 @@ from jaxkd.fewshot.examples import Examples, Fold, Invariance
 
 _WORTH_OF_RESTAINED = 0.04  # beside the tiles as they are: the restaining is harsher than most labs' differences
 _MOST_TILES = 1000  # so that choosing is quick however many there are
-_ERRORS = 1.5  # by which the first stage must help, to be kept
+# The standard errors by which the first stage must help, to be kept. With few labels, a gain is nearly always luck.
+_ERRORS, _ERRORS_IF_FEW, _FEW = 1, 3, 500
 
 
 class _Trial(NamedTuple):
@@ -30,7 +31,8 @@ def best_invariance(examples: Examples, folds: list[Fold]) -> Invariance:
     small = [Fold(held[sampled[held]], usable & sampled) for held, usable in folds]
     best = [max((_try(examples, small, each) for each in own), key=lambda trial: trial.merit) for own in candidates]
     gain = best[0].plain - best[-1].plain
-    return best[0 if len(gain) and gain.mean() > _ERRORS * gain.std() / np.sqrt(len(gain)) else -1].invariance
+    errors = _ERRORS if len(gain) > _FEW else _ERRORS_IF_FEW
+    return best[0 if len(gain) and gain.mean() > errors * gain.std() / np.sqrt(len(gain)) else -1].invariance
 
 
 def _try(examples: Examples, folds: list[Fold], invariance: Invariance) -> _Trial:

@@ -92,7 +92,7 @@ def test_adapting_smooths_each_slides_tiles_among_themselves(textured, tmp_path)
     def predicted(slides, adapt):
         for slide, number in np.ndindex(slides, 14):
             tile = tissue(("fat", "tumour")[number % 2], 1, 1, 200 + 20 * slide + number)
-            support.save(tmp_path / str(slides) / f"s{slide}__x{number}_y0_mpp0.5.png", tile)
+            support.save(tmp_path / str(slides) / f"s{slide}__x{number:02}_y0_mpp0.5.png", tile)
         rows = read_csv(jaxkd.predict(textured, tmp_path / str(slides), tmp_path / "out", adapt=adapt)[0])[:14]
         return np.array([[float(row[f"prob_{name}"]) for name in ("fat", "tumour")] for row in rows])
 
