@@ -30,8 +30,9 @@ def quantised(model: onnx.ModelProto, examples: np.ndarray) -> onnx.ModelProto:
     logging.getLogger().addFilter(not_advice)
     try:
         with tempfile.TemporaryDirectory() as folder:
+            onnx.save(model, source := Path(folder, "float32.onnx"))
             quantization.quantize_static(
-                model,
+                source,
                 target := Path(folder, "int8.onnx"),
                 Examples(),
                 nodes_to_quantize=_trunk(model),
