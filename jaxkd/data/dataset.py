@@ -51,6 +51,7 @@ class Dataset:
 
     @functools.cached_property
     def targets(self) -> np.ndarray:
-        """Each tile's place in `classes`, or -1."""
+        """Each tile's place in `classes`, or -1. An unlabelled tile has none, whatever is known of it."""
         places = {name: place for place, name in enumerate(self.classes)}
-        return np.array([places.get(tile.label, -1) for tile in self.store.tiles], np.int32)
+        known = np.array([places.get(tile.label, -1) for tile in self.store.tiles], np.int32)
+        return np.where(self.sides == "unlabelled", -1, known)
