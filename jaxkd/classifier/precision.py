@@ -45,12 +45,13 @@ def with_frozen_graphs(model: Classifier, int8: bool = True) -> Classifier:
     return dataclasses.replace(model, graphs=graphs)
 
 
-def with_solved_head(model: Classifier, dataset: Dataset) -> Classifier | None:
+def with_solved_head(model: Classifier, dataset: Dataset, check: bool = True) -> Classifier | None:
     """Completes the graphs from `with_frozen_graphs`. None if they are int8, and that does not hold with this head."""
     if not model.graphs:
         return model
     graphs = model.graphs._replace(head=head_graph(model.forward, model.graphs.embed), source=model.digest)
-    if graphs.precision == "int8" and not _agree(model, graphs, model.derived_graphs(keep=True) or graphs, dataset):
+    check &= graphs.precision == "int8"
+    if check and not _agree(model, graphs, model.derived_graphs(keep=True) or graphs, dataset):
         return None
     return dataclasses.replace(model, graphs=graphs)
 

@@ -40,9 +40,9 @@ def run(options: argparse.Namespace) -> None:
     from jaxkd.experiment.run import train
     from jaxkd.hardware import hosts, tuning
 
-    tuning.tune_process()
     if options.distributed or (options.coordinator, options.processes, options.process_id) != (None, None, None):
         hosts.join(options.coordinator, options.processes, options.process_id)
+    tuning.tune_process()
     if not hosts.is_first():
         logging.getLogger("jaxkd").setLevel(logging.ERROR)
     results = train(config, workdir)

@@ -36,6 +36,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "train.decay_at": _SHARE,
     "train.checkpoint_every": (1, math.inf),
     "train.log_every": (1, math.inf),
+    "loss.local_confidence": _SHARE,
     "loss.alpha": _SHARE,
     "loss.reverse_alpha": _SHARE,
     "loss.temperature": _POSITIVE,
@@ -60,6 +61,7 @@ _CHOICES = {
     "sweep.published": ("", "kather16", "kather19", "bach"),
     "texture.first_stage": ("auto", "keep", "drop"),
     "train.dtype": ("auto", "bfloat16", "float32"),
+    "train.head_start": ("zero", "probe"),
     "train.optimizer": ("sgd", "adamw"),
     "train.schedule": ("steps", "cosine"),
 }

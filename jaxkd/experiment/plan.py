@@ -102,7 +102,7 @@ def plan(config: ConfigDict) -> Plan:
     made = Plan(phases, models, _data_spec(config), texture, *stain, config.train.dtype, target)
     if config.data.unlabelled and not made.pool_size:
         raise Refusal(
-            f"The method {config.method} cannot use data.unlabelled. Use --config=fewshot, or leave it empty."
+            f"The method {config.method} cannot use data.unlabelled. Use fewshot or kdctcnet_plus, or leave it empty."
         )
     if stray := sorted(set(config.phases) - {str(each.number) for each in phases}):
         numbers = f"{phases[0].number} to {phases[-1].number}"
@@ -124,6 +124,7 @@ def _phases(config: ConfigDict, texture: TextureSettings) -> list[Phase]:
             return ClosedFormPhase(number, learner, texture)
         if learner == TEACHER:
             implied["steps"] = max(1, round(config.train.steps * config.teacher.step_share))
+            implied["learning_rate"] = config.train.learning_rate * config.teacher.rate_share
         own = for_phase(config, number, **implied)
         lesson = Lesson(
             number, METHODS[method], Schedule(**own.train), own.loss.to_dict(), Views(**own.views), own.seed

@@ -25,8 +25,12 @@ from jaxkd.support.files import read_json
 log = logging.getLogger(__name__)
 
 
-def train(config: ConfigSource, workdir: str | Path) -> dict[str, Any]:
-    """Trains, scores and reports, and gives the contents of results.json. Called again, it resumes."""
+def train(config: ConfigSource, workdir: str | Path, again: bool = True) -> dict[str, Any]:
+    """Trains, scores and reports, and gives the contents of results.json. Called again, it resumes.
+
+    If a finished run's tiles or labels have changed, it is kept in `earlier/` and a new one starts. Without
+    `again` that is refused.
+    """
     config, workdir = load_config(config), Path(workdir).expanduser().absolute()
     planned = plan(config)
     folders.check_config(workdir, config, planned)
@@ -34,10 +38,18 @@ def train(config: ConfigSource, workdir: str | Path) -> dict[str, Any]:
     given = Given.opened(planned)
     side = given.longest_side(planned)
     gathered = migration.stored_tiles(workdir, planned.data, side) or gather(planned.data, side, planned.pool_size)
-    return _run(config, gathered, given, workdir)
+    return _run(config, gathered, given, workdir, again)
 
 
-def _run(config: ConfigDict, gathered: Dataset, given: Given, workdir: Path) -> dict[str, Any]:
+def divided(config: ConfigDict, given: Given | None = None) -> Dataset:
+    """The tiles that a new run would have, each on its side."""
+    planned = plan(config)
+    given = given or Given.opened(planned)
+    gathered = gather(planned.data, given.longest_side(planned), planned.pool_size)
+    return divide(gathered, planned.data, given.teacher.seen if given.teacher else None)
+
+
+def _run(config: ConfigDict, gathered: Dataset, given: Given, workdir: Path, again: bool = False) -> dict[str, Any]:
     planned = plan(config)
     spec, teacher = planned.data, given.teacher
     fold_of, fold_kind = outer_folds(gathered, spec) if spec.folds and spec.fold is None else ((), "")
@@ -47,7 +59,7 @@ def _run(config: ConfigDict, gathered: Dataset, given: Given, workdir: Path) -> 
     if planned.target is not None and not dataset.counts["validation"]:
         raise Refusal("bilateral.target is judged on validation tiles. Set data.validation_share, such as 0.2.")
     models = starting_models(planned, dataset, given)
-    with folders.claimed(workdir, config, planned, dataset, models):
+    with folders.claimed(workdir, config, planned, dataset, models, again):
         if hosts.anywhere(not all((workdir / name).exists() for name in ("results.json", "report.html", "model"))):
             _announce(dataset)
             runs = [workdir / "folds" / str(fold) for fold in range(len(set(fold_of)))]

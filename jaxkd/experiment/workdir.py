@@ -1,7 +1,8 @@
-"""A run's folder, which holds one run only."""
+"""A run's folder, which holds one run, and the finished ones that it has replaced."""
 
 import contextlib
 import json
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from jaxkd.support.files import read_json, write_json
 from jaxkd.support.tables import read_table, write_table
 from jaxkd.support.trees import flatten
 
+log = logging.getLogger(__name__)
 FORMAT = 2
 _OURS = [
     "config.json",
@@ -39,6 +41,7 @@ _OURS = [
 ]
 _COLUMNS = ("path", "label", "group", "split", "pixels")
 _ELSEWHERE = "Choose another --workdir"
+_MOVING = Path("earlier", ".moving")
 
 
 def has_progress(workdir: Path) -> bool:
@@ -51,6 +54,8 @@ def has_progress(workdir: Path) -> bool:
 
 def check_config(workdir: Path, config: ConfigDict, plan: Plan) -> None:
     """Refuses a folder that holds another run, or files that a run would overwrite."""
+    if (workdir / _MOVING).exists():
+        return
     if not (workdir / "run.json").exists():
         if clashes := [name for name in _OURS if (workdir / name).exists()]:
             raise Refusal(f"{workdir} holds {some(clashes)} but is not a jaxkd run. {_ELSEWHERE}.")
@@ -82,17 +87,33 @@ def _plug_ins(plan: Plan) -> dict[str, str]:
 
 @contextlib.contextmanager
 def claimed(
-    workdir: Path, config: ConfigDict, plan: Plan, dataset: Dataset, models: Mapping[str, Classifier]
+    workdir: Path, config: ConfigDict, plan: Plan, dataset: Dataset, models: Mapping[str, Classifier], again: bool
 ) -> Iterator[None]:
     """Holds the folder for this run: records what it starts from, or checks that against the record."""
     with contextlib.ExitStack() as held:
         hosts.on_first(lambda: held.enter_context(guard.locked(workdir, wait=False)))
+        hosts.on_first(_make_way, workdir, dataset, again)
         hosts.on_first(_record_or_check, workdir, config, plan, dataset, models)
         if hosts.anywhere(not (workdir / "run.json").exists()):
             raise Refusal(f"Not every host sees {workdir}. Choose a --workdir on a file system that they share.")
         if jax.process_count() > 1 and hosts.anywhere(_differing_tiles(workdir, dataset)):
             raise Refusal("The hosts have different tiles. Give each the same data.")
         yield
+
+
+def _make_way(workdir: Path, dataset: Dataset, again: bool) -> None:
+    finished = all((workdir / name).exists() for name in ("results.json", "split.csv"))
+    if (workdir / _MOVING).exists() or (again and finished and _differing_tiles(workdir, dataset)):
+        log.info("The tiles have changed, so the earlier run is now in %s.", set_aside(workdir))
+
+
+def set_aside(workdir: Path) -> Path:
+    """Moves the run into a new folder of `earlier/`. If that is cut short, the next start finishes it."""
+    (moving := workdir / _MOVING).mkdir(parents=True, exist_ok=True)
+    for name in (*_OURS, "run.json"):
+        guard.move(workdir / name, moving / name)
+    taken = [int(each.name) for each in moving.parent.iterdir() if each.name.isdecimal()]
+    return moving.rename(moving.with_name(str(max(taken, default=0) + 1)))
 
 
 def _record_or_check(

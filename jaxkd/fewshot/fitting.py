@@ -32,7 +32,7 @@ def fit_texture(settings: TextureSettings, model: Classifier, dataset: Dataset) 
     for int8 in (True, False):
         frozen = with_frozen_graphs(model, int8)
         fitted = fit_head(frozen, Examples.embedded(settings, frozen, dataset))
-        if whole := with_solved_head(fitted.model, dataset):
+        if whole := with_solved_head(fitted.model, dataset, settings.checks_int8):
             break
     return fitted._replace(model=whole or fitted.model)
 

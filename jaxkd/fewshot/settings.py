@@ -17,6 +17,7 @@ class TextureSettings:
     slide_effect: float
     restaining: tuple[float, ...]
     whitening: float
+    checks_int8: bool
     seed: int = 0
 
     @property

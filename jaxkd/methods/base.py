@@ -29,6 +29,8 @@ class Bound:
     variables: Tree
     train: bool
     field: tuple[float, float] = (1, 1)  # the share of a tile that it sees, if it learnt at another scale
+    fixed_statistics: bool = False  # BatchNorm keeps those that it has, even in train mode
+    frozen_stages: int = 0  # the first so many are in eval mode, and get no gradient
 
     def inputs(self, pixels: Array) -> Array:
         return self.network.normalise(pixels, self.dtype)
@@ -42,12 +44,19 @@ class Bound:
         self, method: str, *arguments: Any, stats: Tree | None = None, key: Array | None = None
     ) -> tuple[Any, Tree]:
         """One of the network's methods, and the batch statistics after it."""
+        if method in ("__call__", "features") and (self.fixed_statistics or self.frozen_stages):
+            (maps,) = arguments
+            for index in range(self.network.stages):
+                maps, stats = self.apply("stage", index, maps, stats=stats)
+            return (maps if method == "features" else self.apply("head", maps, key=key)[0]), stats or {}
+        frozen = method == "stage" and arguments[0] < self.frozen_stages
+        train = self.train and not frozen and (method == "head" or not self.fixed_statistics)
         variables = self.variables if stats is None else {**self.variables, "batch_stats": stats}
         rngs = None if key is None else {"dropout": key}
         output, changed = self.network.apply(
-            variables, *arguments, self.train, method=method, rngs=rngs, mutable=["batch_stats"]
+            variables, *arguments, train, method=method, rngs=rngs, mutable=["batch_stats"]
         )
-        return output, changed.get("batch_stats", {})
+        return jax.lax.stop_gradient(output) if frozen else output, changed.get("batch_stats", {})
 
     def whole(self, pixels: Array, key: Array | None = None) -> tuple[Array, Tree]:
         """The logits for whole tiles, and the batch statistics after them."""

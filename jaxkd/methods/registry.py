@@ -20,6 +20,7 @@ from jaxkd.support.plugins import code_digest
 METHODS = {
     "finetune": Method(finetune),
     "kdctcnet": Method(local_global, crops=True),
+    "kdctcnet_plus": Method(local_global, crops=True, unlabelled=True),
     "sampling": Method(sampling, crops=True),
     "sam": Method(self_boosting, own=make_attention, convolutional=True),
     "kd": Method(distil, taught=True),

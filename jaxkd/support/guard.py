@@ -22,15 +22,15 @@ class Busy(Refusal):
 
 
 @contextlib.contextmanager
-def locked(folder: Path, wait: bool = True) -> Iterator[None]:
-    """Holds an output folder against other commands."""
+def locked(folder: Path, wait: bool = True, task: str = "") -> Iterator[None]:
+    """Holds an output folder against other commands, or with a `task` against others that have it."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock")
+    lock = filelock.FileLock(folder / f".lock{task}")
     try:
         held = lock.acquire(blocking=False)
     except filelock.Timeout:
         if not wait:
-            raise Busy(f"Another run is using {folder}. Choose another --workdir, or wait for it.") from None
+            raise Busy(f"Another run is using {folder}. Choose another folder, or wait for it.") from None
         log.info("Waiting for another command that is writing in %s.", folder)
         held = lock.acquire()
     with held:
@@ -42,7 +42,7 @@ def check(*targets: Path) -> None:
     for target in filter(Path.exists, targets):
         if not has_record(target):
             raise Refusal(f"{target} exists, and jaxkd has no record of writing it. Move it, or write elsewhere.")
-        if _digest_of(target) not in read_text(_record_of(target)).split():
+        if is_edited(target):
             raise Refusal(f"{target} has been edited since jaxkd wrote it. Move it, or write elsewhere.")
 
 
@@ -61,6 +61,17 @@ def adopt(*targets: Path) -> None:
     for target in targets:
         if target.exists() and not has_record(target):
             write_text(_record_of(target), _digest_of(target))
+
+
+def is_edited(target: Path) -> bool:
+    return target.exists() and has_record(target) and _digest_of(target) not in read_text(_record_of(target)).split()
+
+
+def move(source: Path, target: Path) -> None:
+    """With its record, if they are there."""
+    for old, new in ((source, target), (_record_of(source), _record_of(target))):
+        if old.exists():
+            old.rename(new)
 
 
 def has_record(target: Path) -> bool:

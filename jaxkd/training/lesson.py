@@ -18,6 +18,9 @@ class Schedule:
     optimizer: str
     learning_rate: float
     head_boost: float
+    head_start: str
+    fixed_statistics: bool
+    frozen_stages: int
     momentum: float
     nesterov: bool
     weight_decay: float

@@ -15,7 +15,7 @@ from jaxkd.data.dataset import Dataset
 from jaxkd.data.leaks import Seen
 from jaxkd.hardware import devices, hosts
 from jaxkd.support.errors import Refusal
-from jaxkd.training import signals
+from jaxkd.training import probe, signals, statistics
 from jaxkd.training.batches import training_batches
 from jaxkd.training.checkpoints import Checkpoints
 from jaxkd.training.lesson import Lesson
@@ -40,15 +40,28 @@ def run_steps(
     if mesh.size < jax.device_count():
         log.warning("A batch of %d divides among %d of the devices, so the rest are idle.", train.batch_size, mesh.size)
     frozen, teach = teaching(recipe, teacher, dataset, rows, mesh)
-    state = initial_state(recipe, student.variables, frozen, key)
-    checkpoints = Checkpoints(workdir / "checkpoints" / f"phase{lesson.number}")
-    if start := checkpoints.latest():
+    checkpoints, seed = Checkpoints(workdir / "checkpoints" / f"phase{lesson.number}"), (lesson.seed, lesson.number)
+    stain, start = student.preprocessing.stain, checkpoints.latest()
+
+    def for_whole_tiles(model: Classifier) -> Classifier:
+        steps = range(-(-min(len(rows), statistics.TILES) // train.batch_size))
+        whole = (tiles for _, tiles in training_batches(dataset.store, stain, parts, seed, steps, mesh))
+        return dataclasses.replace(model, variables=statistics.of_whole_tiles(recipe, model.variables, whole))
+
+    def trained(state: State) -> Classifier:
+        variables = jax.tree.map(np.array, {"params": state.params["network"], "batch_stats": state.stats})
+        model = dataclasses.replace(student, variables=variables, graphs=None)
+        return for_whole_tiles(model) if lesson.method.crops else model
+
+    probing = train.head_start == "probe" and not start and probe.has_new_head(student)
+    variables = probe.with_probe(for_whole_tiles(student), dataset) if probing else student.variables
+    state = initial_state(recipe, variables, frozen, key)
+    if start:
         log.info("Resuming at step %d.", start)
         state = checkpoints.restore(state)
     state, frozen, key_data = devices.replicated((state, frozen, np.asarray(jax.random.key_data(key))), mesh)
     key, steps = jax.random.wrap_key_data(key_data), range(start, train.steps)
-    seed = (lesson.seed, lesson.number)
-    batches = training_batches(dataset.store, student.preprocessing.stain, parts, seed, steps, mesh)
+    batches = training_batches(dataset.store, stain, parts, seed, steps, mesh)
     window: list[dict[str, jax.Array]] = []  # the measurements since the last line of the log
     shown: dict[str, float] = {}
 
@@ -67,6 +80,7 @@ def run_steps(
         contextlib.closing(Progress(f"Phase {lesson.number}", start, train.steps)) as progress,
         signals.deferred() as received,
     ):
+        hosts.anywhere(False)  # they may have taken very different times to get here
         for step, (batch_rows, tiles) in zip(steps, batches, strict=True):
             settings = settings_at(lesson, step, tiles_per_class)
             labels, taught, done = dataset.targets[batch_rows], teach(batch_rows, tiles, key, step), step + 1
@@ -85,7 +99,7 @@ def run_steps(
                 if not np.isfinite(list(shown.values())).all():
                     raise diverged(done)
                 if saving and not stop and len(dataset.rows("validation")):
-                    shown["validation_accuracy"] = _validate(_with_state(student, state), dataset)
+                    shown["validation_accuracy"] = _validate(trained(state), dataset)
                 if metrics:
                     metrics.write(
                         done, shown | {"learning_rate": float(settings["learning_rate"]), "time": time.time()}
@@ -100,7 +114,7 @@ def run_steps(
                     )
             progress.show(done, shown)
     seen = student.seen | dataset.seen(rows) | (teacher.seen if teacher else Seen())
-    return dataclasses.replace(_with_state(student, state), seen=seen, known=None)
+    return dataclasses.replace(trained(state), seen=seen, known=None)
 
 
 def _parts(lesson: Lesson, dataset: Dataset) -> list[tuple[np.ndarray, int]]:
@@ -108,11 +122,6 @@ def _parts(lesson: Lesson, dataset: Dataset) -> list[tuple[np.ndarray, int]]:
     train, labelled, pool = lesson.schedule, dataset.rows("train"), dataset.rows("unlabelled")
     from_pool = round(train.unlabelled_share * train.batch_size) if lesson.method.unlabelled and len(pool) else 0
     return [(rows, size) for rows, size in ((labelled, train.batch_size - from_pool), (pool, from_pool)) if size]
-
-
-def _with_state(student: Classifier, state: State) -> Classifier:
-    variables = jax.tree.map(np.array, {"params": state.params["network"], "batch_stats": state.stats})
-    return dataclasses.replace(student, variables=variables, graphs=None)
 
 
 def _validate(model: Classifier, dataset: Dataset) -> float:

@@ -62,16 +62,22 @@ class Recipe:
     dtype: jnp.dtype
     optimizer: str
     nesterov: bool
+    fixed_statistics: bool = False
+    frozen_stages: int = 0
 
     @classmethod
     def of(cls, lesson: Lesson, student: Classifier, teacher: Classifier | None, tiles: Scale) -> "Recipe":
         roles, train = (Role.of(student, tiles), Role.of(teacher, tiles) if teacher else None), lesson.schedule
-        return cls(
-            lesson.method, *roles, lesson.views, devices.compute_dtype(train.dtype), train.optimizer, train.nesterov
-        )
+        dtype = devices.compute_dtype(train.dtype)
+        held = train.fixed_statistics, train.frozen_stages
+        return cls(lesson.method, *roles, lesson.views, dtype, train.optimizer, train.nesterov, *held)
+
+    def learner(self, variables: Tree) -> Bound:
+        bound = self.student.bound(self.dtype, variables, train=True)
+        return dataclasses.replace(bound, fixed_statistics=self.fixed_statistics, frozen_stages=self.frozen_stages)
 
     def models(self, params: Tree, stats: Tree, teacher: Tree | None) -> Models:
-        student = self.student.bound(self.dtype, {"params": params["network"], "batch_stats": stats}, train=True)
+        student = self.learner({"params": params["network"], "batch_stats": stats})
         frozen = self.teacher.bound(self.dtype, teacher, train=False) if self.teacher and teacher else None
         return Models(student, frozen, params.get("own", {}))
 

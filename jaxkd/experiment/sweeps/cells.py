@@ -13,6 +13,7 @@ from jaxkd.experiment.plan import is_solved, plan
 from jaxkd.methods.registry import BILATERAL, METHODS
 from jaxkd.support import tables
 from jaxkd.support.errors import Refusal, choose
+from jaxkd.support.files import read_text
 
 MOST_CELLS = 10_000
 _LISTS = ("train_list", "test_list")
@@ -26,13 +27,18 @@ def _as_model(config: ConfigDict) -> dict[str, Any]:
         "model.weights": teacher.weights,
         "model.input_size": teacher.input_size or config.model.input_size,
         "train.steps": max(1, round(config.train.steps * teacher.step_share)),
+        "train.learning_rate": config.train.learning_rate * teacher.rate_share,
     }
 
 
-def _reverse(config: ConfigDict) -> dict[str, Any]:
+def _from_itself(config: ConfigDict) -> dict[str, Any]:
     teacher = {f"teacher.{key}": config.model[key] for key in ("name", "weights", "input_size")}
-    steps = {"phases.0.steps": config.train.steps}
-    return _as_model(config) | teacher | steps | {"method": "kd", "loss.alpha": config.loss.reverse_alpha}
+    first = {f"phases.0.{key}": config.train[key] for key in ("steps", "learning_rate")}
+    return teacher | first | {"method": "kd"}
+
+
+def _reverse(config: ConfigDict) -> dict[str, Any]:
+    return _as_model(config) | _from_itself(config) | {"loss.alpha": config.loss.reverse_alpha}
 
 
 # Rows of the papers' tables that are more than a choice of `method`.
@@ -40,6 +46,12 @@ VARIANTS: dict[str, Callable[[ConfigDict], dict[str, Any]]] = {
     "scratch": lambda config: {"method": "finetune", "model.weights": "random"},
     "teacher_alone": lambda config: {"method": "finetune", "teacher.name": "", **_as_model(config)},
     "reverse_kd": _reverse,
+    "self_kd": _from_itself,
+    "longer": lambda config: {
+        "method": "finetune",
+        "teacher.name": "",
+        "train.steps": config.train.steps * -(-config.bilateral.phases // 2),
+    },
     "texture": lambda config: {"method": "fewshot", "model.name": "texture"},
 }
 
@@ -58,7 +70,16 @@ class Cell:
 
     @property
     def finished(self) -> bool:
-        return (self.folder / "results.json").exists() and not self.failure.exists()
+        return (self.run / "results.json").exists() and not self.failure.exists()
+
+    @property
+    def run(self) -> Path:
+        """Its own folder, or that of a cell whose fraction comes to the same tiles."""
+        return self.folder.with_name(read_text(self.same_as).strip()) if self.same_as.exists() else self.folder
+
+    @property
+    def same_as(self) -> Path:
+        return self.folder / "same_as.txt"
 
     @property
     def failure(self) -> Path:

@@ -1,6 +1,8 @@
 """The papers' accuracies in percent, by method and by percent of the training half."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -9,6 +11,7 @@ _CLASSES = {
     "kather19": ("adi", "back", "deb", "lym", "muc", "mus", "norm", "str", "tum"),
     "bach": ("benign", "insitu", "invasive", "normal"),
 }
+_TILES = {"kather16": (2496, 2504), "kather19": (2808, 2817), "bach": (280, 120)}  # to train on at 100%, and to test
 _PERCENTS = ("1", "3", "5", "10", "20", "50", "100")
 
 
@@ -33,10 +36,18 @@ PUBLISHED = {
 }
 
 
-def beside(config: ConfigDict, cells_classes: Sequence[Sequence[str]]) -> dict[str, dict[str, float]]:
-    """The figures to show with a sweep: none, if its tiles are not the paper's or it holds out slides or folds."""
+def beside(config: ConfigDict, results: Sequence[tuple[str, Mapping[str, Any]]]) -> dict[str, dict[str, float]]:
+    """The figures to show with a sweep's results, each with its percent: none, unless the data and split are alike."""
     name = config.sweep.published
-    found = ({each.lower().lstrip("0123456789_") for each in classes} for classes in cells_classes)
-    if config.data.group_by or config.data.folds or any(each != set(_CLASSES.get(name, ())) for each in found):
+    if not name or config.data.group_by or config.data.folds or (config.data.path and not results):
         return {}
-    return PUBLISHED.get(name, {})
+    train, test = _TILES[name]
+
+    def is_the_papers(percent: str, result: Mapping[str, Any]) -> bool:
+        return (
+            {each.lower().lstrip("0123456789_") for each in result["classes"]} == set(_CLASSES[name])
+            and math.isclose(result["tiles"]["test"], test, rel_tol=0.01)
+            and math.isclose(result["tiles"]["train"], train * float(percent) / 100, rel_tol=0.05)
+        )
+
+    return PUBLISHED[name] if all(is_the_papers(*each) for each in results) else {}

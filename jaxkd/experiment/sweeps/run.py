@@ -11,10 +11,11 @@ from jaxkd.experiment import run as experiment
 from jaxkd.experiment.plan import plan
 from jaxkd.experiment.sweeps.cells import Cell, cells_of
 from jaxkd.experiment.sweeps.summary import check_outputs, summarise
-from jaxkd.experiment.workdir import check_config
+from jaxkd.experiment.workdir import check_config, has_progress
 from jaxkd.support.errors import Refusal, Unfinished
 from jaxkd.support.files import write_text
 from jaxkd.support.guard import Busy
+from jaxkd.support.tables import read_table
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def sweep(config: ConfigSource, workdir: str | Path, part: tuple[int, int] = (1,
     for number, cell in enumerate(own, 1):
         if not cell.finished:
             log.info("Cell %d of %d: %s.", number, len(own), cell.title)
-            problems += _run(cell)
+            problems += _run(cell, cells)
             summarise(config, cells, workdir)
     rows = summarise(config, cells, workdir)
     if problems:
@@ -51,14 +52,28 @@ def _check_earlier_cells(cells: list[Cell], with_data: bool) -> None:
     """Refuses the whole sweep, before it writes anything, if its folder holds runs of other settings or tiles."""
     for cell in cells:
         check_config(cell.folder, cell.config, plan(cell.config))
-    if with_data and (finished := [cell for cell in cells if cell.finished]):
+    if with_data and (finished := [cell for cell in cells if cell.finished and cell.run == cell.folder]):
         with contextlib.suppress(Busy):
-            experiment.train(finished[0].config, finished[0].folder)  # which only compares its tiles
+            experiment.train(finished[0].config, finished[0].folder, again=False)  # which only compares its tiles
 
 
-def _run(cell: Cell) -> list[str]:
+def _twin(cell: Cell, cells: list[Cell]) -> Cell | None:
+    """A finished cell of another fraction that has the same tiles, as small fractions of a small set do."""
+    others = [each for each in cells if (each.method, each.seed) == (cell.method, cell.seed) and each.finished]
+    if not others or cell.config.data.folds or has_progress(cell.folder):
+        return None
+    dataset = experiment.divided(cell.config)
+    own = list(zip(dataset.store.digests, dataset.sides, strict=True))
+    stored = ([(row["pixels"], row["split"]) for _, row in read_table(each.run / "split.csv")] for each in others)
+    return next((each for each, split in zip(others, stored, strict=True) if split == own), None)
+
+
+def _run(cell: Cell, cells: list[Cell]) -> list[str]:
     try:
-        if experiment.train(cell.config, cell.folder)["accuracy"] is None:
+        if twin := _twin(cell, cells):
+            log.info("It has the tiles of %s, and so its result.", twin.title)
+            write_text(cell.same_as, twin.run.name + "\n")
+        elif experiment.train(cell.config, cell.folder)["accuracy"] is None:
             raise Refusal("It has no test tiles. Set data.test_share or data.folds.")
     except Busy:
         log.info("Another process has this cell.")

@@ -39,8 +39,8 @@ def summarise(config: ConfigDict, cells: Sequence[Cell], workdir: Path) -> list[
 
     with guard.locked(workdir):  # other machines write these files too
         failed = {cell: read_text(cell.failure).strip() for cell in cells if cell.failure.exists()}
-        results = {cell: read_json(cell.folder / "results.json") for cell in cells if cell.finished}
-        published = beside(config, [each["classes"] for each in results.values()])
+        results = {cell: read_json(cell.run / "results.json") for cell in cells if cell.finished}
+        published = beside(config, [(cell.percent, each) for cell, each in results.items()])
         rows, differences = _rows(cells, results, failed, published), _differences(cells, results)
         table, paired = _table(rows), _paired_table(differences)
         write("table.csv", write_table, list(rows[0]), (list(row.values()) for row in rows))
@@ -100,7 +100,9 @@ def _table(rows: list[Row]) -> Table:
         counts = ", ".join(f"{count} {word}" for count, word in lacking)
         return f"{score} ({counts})".strip() if counts else score
 
-    table = [["Accuracy, %", *(f"{each}%" for each in dict.fromkeys(row["percent"] for row in rows))]]
+    labels = {row["percent"]: "" for row in rows}
+    labels |= {row["percent"]: f" ({row['labels']} labels)" for row in rows if row["labels"]}
+    table = [["Accuracy, %", *(f"{percent}%{count}" for percent, count in labels.items())]]
     for method in dict.fromkeys(row["method"] for row in rows):
         own = [row for row in rows if row["method"] == method]
         table.append([method, *map(text, own)])
@@ -114,8 +116,8 @@ _DIFFERENCES = ["method", "against", "percent", "pairs", "difference", "over", "
 
 def _outcomes(cell: Cell) -> dict[str, tuple[bool, str]]:
     """For each scored tile, by its pixels: whether it was right, and its group."""
-    split = {row["path"]: row for _, row in read_table(cell.folder / "split.csv")}
-    scored = ((row, split[row["path"]]) for _, row in read_table(cell.folder / "predictions.csv"))
+    split = {row["path"]: row for _, row in read_table(cell.run / "split.csv")}
+    scored = ((row, split[row["path"]]) for _, row in read_table(cell.run / "predictions.csv"))
     return {told["pixels"]: (row["label"] == row["predicted"], told["group"]) for row, told in scored}
 
 
