@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from jaxkd.experiment.run import train
     from jaxkd.experiment.suggest import suggest
     from jaxkd.experiment.sweeps.run import sweep
+    from jaxkd.labelling.serving import label
     from jaxkd.methods.base import Outcome
     from jaxkd.methods.registry import register_method
     from jaxkd.models.network import Network
     from jaxkd.models.registry import register_architecture
+    from jaxkd.prediction.embed import embed
     from jaxkd.prediction.evaluate import evaluate
     from jaxkd.prediction.export import export
     from jaxkd.prediction.predict import predict
@@ -25,8 +27,10 @@ _HOMES = {
     "Classifier": "classifier.model",
     "Network": "models.network",
     "Outcome": "methods.base",
+    "embed": "prediction.embed",
     "evaluate": "prediction.evaluate",
     "export": "prediction.export",
+    "label": "labelling.serving",
     "load": "classifier.storage",
     "load_config": "config",
     "predict": "prediction.predict",
@@ -43,8 +47,10 @@ __all__ = [
     "Outcome",
     "Refusal",
     "Unfinished",
+    "embed",
     "evaluate",
     "export",
+    "label",
     "load",
     "load_config",
     "predict",

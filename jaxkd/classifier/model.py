@@ -20,7 +20,7 @@ from jaxkd.data.folders import file_tile
 from jaxkd.data.leaks import Seen
 from jaxkd.data.store import Store
 from jaxkd.hardware.machine import has_accelerator
-from jaxkd.images.decode import Unreadable, is_slide, to_array
+from jaxkd.images.decode import Unreadable, kind_of, to_array
 from jaxkd.images.glass import BLANK_TESTS, NO_CLASS, overrule
 from jaxkd.images.preprocessing import Preprocessing
 from jaxkd.images.resize import Size
@@ -72,10 +72,17 @@ class Classifier:
 
     def judge(self, images: Images, turns: bool = False, mpp: float | None = None) -> Verdicts:
         """The `probabilities` of `predict`, and which images are `blank` or `unfamiliar`."""
+        return self.over(self._source(images, mpp), turns)
+
+    def embed(self, images: Images, mpp: float | None = None) -> np.ndarray:
+        """(images, width): the features that the head judges by. For a slide's, with places, see `jaxkd.embed`."""
+        return self.features(self._source(images, mpp))
+
+    def _source(self, images: Images, mpp: float | None) -> Source[ImageLike]:
         check_mpp("mpp", mpp)
-        single = isinstance(images, Image.Image | str | Path) or getattr(images, "ndim", 4) < 4
+        single = isinstance(images, Image.Image | str | Path) or getattr(images, "ndim", 4) in (0, 2, 3)
         many: Any = [images] if single else images
-        return self.over(Source(functools.partial(self._read, mpp), many), turns)
+        return Source(functools.partial(self._read, mpp), many)
 
     def judge_stored(self, store: Store, rows: np.ndarray) -> Verdicts:
         return self.over(self.stored(store, rows))
@@ -86,7 +93,8 @@ class Classifier:
 
     def features(self, source: Source[Any]) -> np.ndarray:
         """A row for each item, all of which must be readable."""
-        return np.concatenate([each.features[:, 0] for each in embed(self.engine, source)])
+        found = [each.features[:, 0] for each in embed(self.engine, source)]
+        return np.concatenate(found) if found else np.zeros((0, 0), np.float32)
 
     def over(self, source: Source[Any], turns: bool = False, sketch: bool = False) -> Verdicts:
         def unread(count: int) -> Verdicts:
@@ -183,9 +191,9 @@ class Classifier:
     def _read(self, mpp: float | None, image: ImageLike) -> np.ndarray:
         try:
             if isinstance(image, str | Path):
-                if is_slide(path := Path(image).expanduser(), max(self.tile_size)):
+                if kind_of(path := Path(image).expanduser(), max(self.tile_size)) == "slide":
                     raise Refusal(
-                        f"{image} is a slide, and would get one class for all of it. Map it with jaxkd.predict."
+                        f"{image} is a slide, and would be taken for one tile. Give it to jaxkd.predict or jaxkd.embed."
                     )
                 tile = file_tile(path, str(image))
                 return self.scale.bring(tile.pixels(), tile.mpp or mpp)

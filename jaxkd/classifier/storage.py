@@ -14,13 +14,13 @@ from jaxkd.images.preprocessing import Preprocessing, Stain
 from jaxkd.support import trees
 from jaxkd.support.cache import key_of
 from jaxkd.support.errors import Refusal
-from jaxkd.support.files import atomically, read_json, write_json
+from jaxkd.support.files import atomically, read_json, write_json, write_text
 
 FORMAT = 3
 _HALVES = ("embed", "head")
 
 
-def save(model: Classifier, folder: Path) -> None:
+def save(model: Classifier, folder: Path, card: str = "") -> None:
     if folder.exists():
         raise Refusal(f"{folder} exists already. Save the model somewhere else.")
     graphs = model.own_graphs
@@ -46,6 +46,8 @@ def save(model: Classifier, folder: Path) -> None:
     with atomically(folder) as draft:
         write_json(draft / "model.json", description)
         trees.write_tensors(draft / "model.safetensors", trees.flatten(tensors, "/"))
+        if card:
+            write_text(draft / "MODEL_CARD.md", card)
         for half in _HALVES if graphs else ():
             (draft / f"{half}.onnx").write_bytes(getattr(graphs, half))
 

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from jaxkd.cli import evaluate, export, predict, suggest, sweep, tile, train
+from jaxkd.cli import embed, evaluate, export, label, predict, suggest, sweep, tile, train
 from jaxkd.support.errors import Refusal
 
 
@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="jaxkd", description="Train tissue classifiers from few labels.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in (train, predict, evaluate, tile, suggest, export, sweep):
+    for command in (label, train, predict, evaluate, tile, suggest, embed, export, sweep):
         own = commands.add_parser(
             command.__name__.rpartition(".")[2],
             help=command.SUMMARY,

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from jaxkd.cli.options import overrides
-from jaxkd.support.errors import Refusal
+from jaxkd.support.parts import parse_part
 
 SUMMARY = "compare methods over fractions of the labels and seeds"
 HELP = """\
@@ -27,12 +27,10 @@ def run(options: argparse.Namespace) -> None:
     from jaxkd.config.loading import load_config
 
     config = load_config(options.config, overrides(options.rest))
-    number, _, count = options.part.partition("/")
-    if not (number.isdecimal() and count.isdecimal()):
-        raise Refusal(f"--part is {options.part!r}. Give it as 1/3, 2/3 or 3/3.")
+    part = parse_part(options.part)
 
     from jaxkd.experiment.sweeps.run import sweep
 
-    sweep(config, options.workdir, (int(number), int(count)))
+    sweep(config, options.workdir, part)
     workdir = Path(options.workdir).expanduser()
     print(f"{(workdir / 'table.md').read_text('utf-8')}\nReport: {workdir / 'sweep.html'}")

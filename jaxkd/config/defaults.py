@@ -38,7 +38,13 @@ def defaults() -> ConfigDict:
             "seed": 0,
             "method": "kdctcnet",
             "model": {"name": "resnet50", "weights": "pretrained", "input_size": 192, "dropout": 0.0},
-            "teacher": {"name": "", "weights": "pretrained", "input_size": placeholder(int), "step_share": 1.0, "rate_share": 1.0},
+            "teacher": {
+                "name": "",
+                "weights": "pretrained",
+                "input_size": placeholder(int),
+                "step_share": 1.0,
+                "rate_share": 1.0,
+            },
             "data": {
                 "path": "",
                 "public": "",

@@ -1,11 +1,11 @@
-"""Each class's colour: the user's own, which `jaxkd tile` leaves in the class's folder, or one from its name."""
+"""Each class's colour: the user's own, from a table or the class's folder, or else one from its name."""
 
 import colorsys
 import itertools
 import math
 import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jaxkd.data.tiles import Tile, folder_label
@@ -26,6 +26,7 @@ _USUAL = {
     "muc": "56b4e9",
     "glass|empty|back|blank|ignore": "999999",
 }
+_IN_TURN = ("0072b2", "e69f00", "009e73", "f0e442", "56b4e9", "d55e00", "cc79a7", "5b3a9b", "8c510a", "999999")
 _LEAST_APART = 60  # in RGB levels
 
 
@@ -41,11 +42,16 @@ def keep_colour(folder: Path, colour: Colour) -> None:
     write_text(folder / _FILE, spell(colour))
 
 
-def kept_colours(tiles: Iterable[Tile]) -> dict[str, str]:
+def kept_colours(tiles: Sequence[Tile]) -> dict[str, str]:
     files = {Path(tile.path).with_name(_FILE): tile.label for tile in tiles if Path(tile.path).parent.name}
     # Only of a folder that is the class's own, and not of one from which a table has relabelled a tile.
     texts = {label: read_text(file).strip() for file, label in files.items() if _is_own(file, label)}
-    return {label: text for label, text in texts.items() if re.fullmatch("#[0-9a-fA-F]{6}", text)}
+    texts |= {tile.label: tile.colour for tile in tiles if is_colour(tile.colour)}
+    return {label: text for label, text in texts.items() if is_colour(text)}
+
+
+def is_colour(text: str) -> bool:
+    return bool(re.fullmatch("#[0-9a-fA-F]{6}", text))
 
 
 def _is_own(file: Path, label: str) -> bool:
@@ -61,6 +67,12 @@ def palette(classes: Sequence[str], chosen: Mapping[str, str]) -> list[Colour]:
         fitting = itertools.compress(options, (each >= _LEAST_APART for each in apart))
         colours[name] = next(fitting, options[apart.index(max(apart))])
     return [colours[name] for name in classes]
+
+
+def free_colour(name: str, taken: Mapping[str, str]) -> str:
+    """For a new class beside those that have colours: one that colour-blind readers can tell, while any is left."""
+    safe = [*map(spell, _usual(name)), *(f"#{colour}" for colour in _IN_TURN)]
+    return next((each for each in safe if each not in taken.values()), spell(palette([*taken, name], taken)[-1]))
 
 
 def _usual(name: str) -> list[Colour]:

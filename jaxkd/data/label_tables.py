@@ -20,7 +20,7 @@ _SPLIT = r"(data ?)?(split|partition|set|subset)"
 _ID = "( ?(id|name|no|number|code))"
 _PATIENT, _SLIDE = f"patient{_ID}?|(case|subject){_ID}", f"(slide|wsi){_ID}?"
 _MPP = r"mpp( (?!y).*)?|[uµμ]m (per )?(px|pixel)|microns per pixel|pixel (size|width)( [uµμ]m| microns)?"
-_MISSING = ("NA", "NaN", "nan", "n/a", "N/A", "#N/A", "?")  # as R, pandas and people write an empty cell
+MISSING = ("NA", "NaN", "nan", "n/a", "N/A", "#N/A", "?")  # as R, pandas and people write an empty cell
 _LEFT_OUT = ("unused", "unlabelled", "exclude", "excluded", "ignore")  # the first two are a run's own split.csv's
 _TRUE, _FALSE = {"true", "yes", "1"}, {"false", "no", "0", ""}
 
@@ -31,6 +31,7 @@ class Columns(NamedTuple):
     path: str = ""
     label: str | None = ""
     split: str | None = ""
+    carried: bool = False  # the others are kept with each tile
 
 
 def table_tiles(path: Path, chosen: Columns, find: Callable[[str], Tile]) -> list[Tile]:
@@ -44,11 +45,12 @@ def table_tiles(path: Path, chosen: Columns, find: Callable[[str], Tile]) -> lis
     table = _Table(path, rows)
     files = table.column("path", chosen.path, _PATH, lambda cells: _opens(find(next(filter(None, cells), "?"))))
     labels = "" if chosen.label is None else table.column("label", chosen.label, _LABEL)
-    groups, patients, slides, across, down, scales = (
-        table.first(pattern, files) for pattern in ("group", _PATIENT, _SLIDE, "x", "y", _MPP)
+    groups, patients, slides, across, down, scales, colours = (
+        table.first(pattern, files) for pattern in ("group", _PATIENT, _SLIDE, "x", "y", _MPP, "colou?r")
     )
+    others = [name for name in rows[0][1] if name not in ("", files, labels, patients, scales)]
     spellings: dict[str, str] = {}
-    sides, tiles = table.sides(chosen.split), []
+    sides, tiles = table.sides(chosen.split, (labels, patients, slides)), []
     for (line, row), side in zip(rows, sides, strict=True):
         if not row[files]:
             raise Refusal(f"{path}, line {line}, has no path. Fill it in, or remove the row.")
@@ -65,6 +67,9 @@ def table_tiles(path: Path, chosen: Columns, find: Callable[[str], Tile]) -> lis
             side=side,
             place=(int(x), int(y)) if x.isdecimal() and y.isdecimal() else tile.place,
             mpp=_scale(mpp, f"{path}, line {line},") if mpp else tile.mpp,
+            colour=_cell(row, colours),
+            patient=patient,
+            carried=tuple((name, row[name]) for name in others) if chosen.carried else None,
         )
         tiles.append(told)
     return tiles
@@ -95,14 +100,15 @@ class _Table:
         named = self.named(pattern)
         return self._only(role, [name for name in named if suits(self.cells(name))] or named)
 
-    def sides(self, chosen: str | None) -> list[str]:
-        """Each row's side of the split, or nothing if the table has none."""
+    def sides(self, chosen: str | None, others: tuple[str, ...]) -> list[str]:
+        """Each row's side of the split, or nothing if the table has none. The `others` have roles already."""
         told = {} if chosen is None else {name: self._as_sides(name) for name in self.rows[0][1]}
         found = {name: set(cells) & {*SIDE_NAMES.values()} for name, cells in told.items()}
         alike = [
             name
             for name, own in found.items()
             if len(own) > 1 or (own and _fits(name, _SPLIT)) or (own == {"test"} and set(told[name]) <= {"test", ""})
+            if name not in others
         ]
         if not (name := self.column("split", chosen, "") if chosen else self._only("split", alike)):
             return [""] * len(self.rows)
@@ -147,7 +153,7 @@ def _fits(name: str, pattern: str) -> bool:
 
 
 def _cell(row: dict[str, str], name: str) -> str:
-    return canonical(" ".join(row[name].split())) if name and row[name] not in _MISSING else ""
+    return canonical(" ".join(row[name].split())) if name and row[name] not in MISSING else ""
 
 
 def _scale(cell: str, place: str) -> float:

@@ -26,6 +26,9 @@ class Tile:
     place: tuple[int, int] | None = None  # x and y on its slide
     slide_names: tuple[str, ...] = ()  # as a table or `data.group_by` has its slide
     side: str = ""  # of the split, where a table gives it
+    colour: str = ""  # of its class, where a table gives it
+    patient: str = ""  # likewise
+    carried: tuple[tuple[str, str], ...] | None = None  # its table's other columns, if they were asked for
 
     @functools.cached_property
     def slides(self) -> frozenset[str]:

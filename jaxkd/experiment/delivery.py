@@ -12,6 +12,7 @@ from jaxkd.config.loading import as_stored
 from jaxkd.data.dataset import Dataset
 from jaxkd.evaluation import metrics
 from jaxkd.evaluation.predictions import write_predictions
+from jaxkd.experiment.card import model_card
 from jaxkd.experiment.phase_loop import Finished
 from jaxkd.experiment.plan import MODEL, Plan
 from jaxkd.experiment.pooling import Pooled
@@ -48,7 +49,7 @@ def deliver(
         "notes": dataset.notes + scores.get("notes", []),
     }
     if not (workdir / "model").exists():
-        save(with_known(model, dataset), workdir / "model")
+        save(with_known(model, dataset), workdir / "model", model_card(model, plan, dataset, results))
     write_predictions(workdir / "predictions.csv", model.classes, tiles, verdicts)
     training = {
         "synthetic": (plan.data.path or plan.data.public) == "synthetic",

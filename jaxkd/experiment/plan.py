@@ -165,6 +165,6 @@ def _model_spec(config: ConfigDict, role: str) -> ModelSpec:
 
 def _data_spec(config: ConfigDict) -> DataSpec:
     data = config.data.to_dict()
-    data["columns"] = Columns(*(data[f"{role}_column"] for role in Columns._fields))
+    data["columns"] = Columns(*(data[f"{role}_column"] for role in ("path", "label", "split")))
     data["seed"], data["split_seed"] = config.seed, config.seed if data["split_seed"] is None else data["split_seed"]
     return DataSpec(**{field.name: data[field.name] for field in dataclasses.fields(DataSpec)})

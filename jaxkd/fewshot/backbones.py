@@ -6,7 +6,11 @@ from typing import Any
 import jax
 
 from jaxkd.classifier.model import Classifier
+from jaxkd.classifier.precision import with_frozen_graphs
 from jaxkd.fewshot.settings import TextureSettings
+from jaxkd.images.preprocessing import Preprocessing
+from jaxkd.images.resize import scaled
+from jaxkd.images.scale import Scale
 from jaxkd.models import registry, weights
 from jaxkd.models.convolution import portable
 from jaxkd.models.fetching import fetch
@@ -42,3 +46,10 @@ def block_widths(model: Classifier) -> list[list[int]]:
             functools.partial(model.network.apply, method="blocks"), model.variables, weights.EXAMPLE
         )
     return [[block.shape[-1] for block in backbone] for backbone in blocks]
+
+
+def frozen_model(options: dict[str, Any], variables: Tree, scale: Scale, side: int, dtype: str) -> Classifier:
+    """What `assemble` gives, ready to embed tiles of this scale at an input size of `side`."""
+    steps = Preprocessing(scale.working_size, scaled(scale.tile_size, side))
+    model = Classifier("texture", options, (), scale.tile_size, scale.mpp, steps, variables, dtype=dtype)
+    return with_frozen_graphs(model)

@@ -18,13 +18,15 @@ from jaxkd.fewshot.invariance import best_invariance
 from jaxkd.fewshot.settings import TextureSettings
 
 log = logging.getLogger(__name__)
-_USUAL_SHARPNESS = 8.0
+USUAL_SHARPNESS = 8.0
 
 
 class Fitted(NamedTuple):
     model: Classifier
     held_out: Verdicts  # each training tile's, from the fold that lacked it
     told: dict[str, Any]  # how the `folds` were made, `notes` on classes that one lacked, and the `fragility`
+    head: Head
+    sharpness: float  # the factor from its scores to the model's logits
 
 
 def fit_texture(settings: TextureSettings, model: Classifier, dataset: Dataset) -> Fitted:
@@ -55,8 +57,8 @@ def fit_head(model: Classifier, examples: Examples) -> Fitted:
             notes.append(lacking_note(unlearnt, kind))
 
     sharpness = calibrate(scores[learnable], labels[: len(rows)][learnable])
-    solved = _with_head(model, examples.head(np.ones(len(labels), bool), invariance), sharpness)
-    solved = dataclasses.replace(solved, seen=dataset.seen(np.unique(examples.tiles)))
+    head = examples.head(np.ones(len(labels), bool), invariance)
+    solved = dataclasses.replace(_with_head(model, head, sharpness), seen=dataset.seen(np.unique(examples.tiles)))
     blank = np.concatenate([model.is_blank(np, batch) for batch in store.batches(rows, 16)])
     held_out = solved.verdicts(special.softmax(sharpness * scores, 1), blank)
 
@@ -75,7 +77,7 @@ def fit_head(model: Classifier, examples: Examples) -> Fitted:
         "Held out, %(tiles)d tiles score %(plain).3f; restained, %(restained).3f; out of focus, %(defocused).3f.",
         fragility,
     )
-    return Fitted(solved, held_out, {"folds": kind, "notes": notes, "fragility": fragility})
+    return Fitted(solved, held_out, {"folds": kind, "notes": notes, "fragility": fragility}, head, sharpness)
 
 
 def _with_head(model: Classifier, head: Head, sharpness: float) -> Classifier:
@@ -100,4 +102,4 @@ def calibrate(scores: np.ndarray, labels: np.ndarray) -> float:
     """
     factors = np.geomspace(1, 64, 121)
     losses = [-special.log_softmax(factor * scores, 1)[np.arange(len(labels)), labels].sum() for factor in factors]
-    return float(factors[np.argmin(losses + 2 * np.log(factors / _USUAL_SHARPNESS) ** 2)])
+    return float(factors[np.argmin(losses + 2 * np.log(factors / USUAL_SHARPNESS) ** 2)])

@@ -98,6 +98,12 @@ def solve(
     return head._replace(landmarks=landmarks, coefficients=coefficients)
 
 
+def from_labels_alone(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The coefficients of the plain regression onto one-hot `targets`."""
+    centred = (targets - 1 / targets.shape[1]).astype(np.float32)
+    return _ridge(kernel(np, points, points), np.full(len(points), RIDGE, np.float32), centred)
+
+
 def slide_effects(groups: np.ndarray, labels: np.ndarray, variance: float) -> sparse.csr_array | None:
     """A column for each class on each slide, which the head may fit with and must predict without.
 

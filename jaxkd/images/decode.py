@@ -77,13 +77,18 @@ def any_size(path: Path) -> Iterator[Image.Image]:
             Image.MAX_IMAGE_PIXELS = limit
 
 
-def is_slide(path: Path, tile_side: int) -> bool:
-    """A scanner's format, a tiled file that is larger than a tile, or a plain one that is several times as large."""
+def kind_of(path: Path, tile_side: int, photos_are_tiles: bool = False) -> str:
+    """`slide`, `tile`, or nothing if it cannot be opened.
+
+    A slide has a scanner's format, or is tiled and larger than a tile, or is plain and several times as large.
+    """
     if path.suffix.lower() in {*SLIDE_SUFFIXES, ".dcm"}:
-        return True
+        return "slide"
     try:
         with any_size(path) as image:
-            side, tiled = max(image.size), _TILE_WIDTH_TAG in getattr(image, "tag_v2", ())
+            (width, height), side, tiled = image.size, max(image.size), _TILE_WIDTH_TAG in getattr(image, "tag_v2", ())
     except Exception:  # image decoders raise many kinds. A large TIFF that Pillow cannot open may still be a slide
-        return path.suffix.lower() in (".tif", ".tiff") and path.is_file() and path.stat().st_size > 1 << 18
-    return side > (tile_side if tiled else max(_TIMES_A_TILE * tile_side, _LEAST_SIDE))
+        return "slide" * (path.suffix.lower() in (".tif", ".tiff") and path.is_file() and path.stat().st_size > 1 << 18)
+    if photos_are_tiles:
+        return "slide" if width * height > MOST_PIXELS or (tiled and side > tile_side) else "tile"
+    return "slide" if side > (tile_side if tiled else max(_TIMES_A_TILE * tile_side, _LEAST_SIDE)) else "tile"

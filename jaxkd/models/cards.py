@@ -28,6 +28,12 @@ CARDS = {
     "Hibou": Card("histai/hibou-b", 12, "Apache 2.0", *_HIBOU),
     "Hibou-L": Card("histai/hibou-L", 16, "Apache 2.0", *_HIBOU),
 }
+_IMAGENET_TERMS = "; trained on ImageNet, whose own terms are for non-commercial research"
+_USUAL_LICENCES = {
+    r"timm/resnet\d+\.tv_in1k": f"BSD 3-Clause{_IMAGENET_TERMS}",
+    r"timm/(resnext50_32x4d\.a1h|mobilenetv2_100\.ra|mobilenetv3_small_100\.lamb)_in1k": f"Apache 2.0{_IMAGENET_TERMS}",
+    "facebook/dinov2-small": "Apache 2.0",
+}
 # Relatives that share a normalisation, by a word in their names.
 _FAMILIES = {"kaiko": (_HALF, _HALF), "hoptimus": _OPTIMUS, "hibou": _HIBOU}
 
@@ -36,6 +42,13 @@ def card_for(name: str) -> Card | None:
     """By a short name or a repository's, in any case."""
     spellings = {_plain(each): card for short, card in CARDS.items() for each in (short, *_ends(card.repository))}
     return spellings.get(_plain(name))
+
+
+def licence_of(name: str) -> tuple[str, str] | None:
+    """A repository and its licence, for the models that jaxkd knows by name."""
+    if card := card_for(name):
+        return card.repository, card.licence
+    return next(((name, licence) for known, licence in _USUAL_LICENCES.items() if re.fullmatch(known, name)), None)
 
 
 def stated(name: str) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from jaxkd.evaluation import metrics
 from jaxkd.evaluation.predictions import write_predictions
 from jaxkd.evaluation.report import write_report
 from jaxkd.images.scale import check_mpp
+from jaxkd.prediction.class_maps import ClassMap, Given
 from jaxkd.prediction.judging import ModelLike, judge_tiles, opened, output_folder
 from jaxkd.support import guard
 from jaxkd.support.errors import Refusal, Unfinished, some
@@ -36,26 +37,36 @@ def evaluate(
     adapt: bool = False,
     path_column: str = "",
     label_column: str = "",
+    classes: Given | None = None,
 ) -> dict[str, Any]:
     """Scores labelled tiles, and writes results.json, predictions.csv and report.html. Gives the first's contents.
 
     Tiles that the model learnt from are left out, with the rest of their slides, unless `include_seen`.
-    With `adapt`, the scores that it gives are added apart, as `adapted`.
+    With `adapt`, the scores that it gives are added apart, as `adapted`. `classes` says what the tiles' classes
+    are to the model: one of its classes, several that are then scored as one, or None to leave them out.
     """
     check_mpp("--mpp", mpp)
     model, out = opened(model, adapt), output_folder(out)
     sources = find_sources(str(data), Columns(path_column, label_column, None))
     tiles = with_patients(labelled_tiles(sources, str(data), group_by))
     tiles, notes = [dataclasses.replace(tile, mpp=tile.mpp or mpp) for tile in tiles], []
-    if {tile.label for tile in tiles}.isdisjoint(model.classes):
+    unlabelled, names = (
+        sum(map(len, sources)) - len(tiles),
+        ClassMap.of(classes or {}, {t.label for t in tiles}, model.classes),
+    )
+    if changed := [f"{theirs} is {ours or 'left out'}" for theirs, ours in names.labels.items() if theirs != ours]:
+        notes.append(f"Of these tiles' classes, {some(changed, 20)}.")
+    tiles = names.tiles(tiles)
+    if {tile.label for tile in tiles}.isdisjoint(names.classes):
         theirs = some(sorted({tile.label for tile in tiles}))
-        raise Refusal(f"The classes of {data} ({theirs}) are none of {some(model.classes, 20)}. Name them alike.")
-    if unlabelled := sum(map(len, sources)) - len(tiles):
+        ours = some(model.classes, 20)
+        raise Refusal(f"The classes of {data} ({theirs}) are none of {ours}. Pair them with --class=THEIRS=OURS.")
+    if unlabelled:
         notes.append(f"{unlabelled} tile(s) have no label, and are left out.")
     with guard.locked(out):
         guard.check(*(out / name for name in ("predictions.csv", "report.html", "results.json")))
         verdicts, digests, causes, problems = judge_tiles(model, tiles, turns, adapt)
-        seen = model.seen.covers(tiles, digests)
+        seen, verdicts = model.seen.covers(tiles, digests), names.verdicts(verdicts)
         kept = np.flatnonzero(include_seen | ~seen).tolist()
         if not (rows := [row for row in kept if not causes[row]]):
             mend = "The model learnt from all of these tiles, or their slides. Give others, or add --include-seen."
@@ -68,20 +79,20 @@ def evaluate(
         if problems:
             notes.append(f"{len(problems)} tile(s) cannot be read, and are left out.")
         scored = [tiles[row] for row in rows]
-        if unknown := sorted({tile.label for tile in scored} - set(model.classes)):
+        if unknown := sorted({tile.label for tile in scored} - set(names.classes)):
             notes.append(f"The model has no class {some(unknown, 20)}, so those tiles all count as mistakes.")
         if not seen[rows].any():
             notes.append(_note_on_slides(model, tiles, rows))
         for note in notes:
             log.warning(note)
-        results = metrics.score(scored, model.classes, verdicts.at(rows))
-        results |= {"folds": None, "architecture": model.architecture, "classes": model.classes}
+        results = metrics.score(scored, names.classes, verdicts.at(rows))
+        results |= {"folds": None, "architecture": model.architecture, "classes": names.classes}
         results |= {"tiles": {"test": len(scored)}, "notes": notes}
         if adapt:
             smoothed = verdicts.adapted([tile.group for tile in tiles])
-            results["adapted"] = metrics.score(scored, model.classes, smoothed.at(rows))
+            results["adapted"] = metrics.score(scored, names.classes, smoothed.at(rows))
         listed = [tiles[row] for row in kept], verdicts.at(kept), [causes[row] for row in kept]
-        write_predictions(out / "predictions.csv", model.classes, *listed)
+        write_predictions(out / "predictions.csv", names.classes, *listed)
         write_report(out, results, scored, verdicts.at(rows))
     if problems:
         raise Unfinished(problems)

@@ -1,5 +1,6 @@
-"""What `predict` and `evaluate` share: opening the model, and judging tiles of which some may be unreadable."""
+"""What `predict`, `evaluate` and `embed` share: opening the model, and judging tiles that may be unreadable."""
 
+import dataclasses
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from jaxkd.classifier.storage import load
 from jaxkd.classifier.verdicts import Verdicts
 from jaxkd.data.tiles import Tile
 from jaxkd.images.decode import Unreadable, digest
+from jaxkd.images.scale import check_mpp
 from jaxkd.support.errors import Refusal, warn_of
 from jaxkd.support.threads import progress
 
@@ -27,11 +29,17 @@ class Judged(NamedTuple):
     problems: list[str]  # a line for each of those
 
 
-def opened(model: ModelLike, adapt: bool = False) -> Classifier:
+def opened(model: ModelLike, adapt: bool = False, mpp: float | None = None) -> Classifier:
+    check_mpp("--model-mpp", mpp)
     model = model if isinstance(model, Classifier) else load(model)
     if adapt and not model.known:
         raise Refusal("--adapt needs the model/ folder of a whole run, of format 2 or later. Train it again.")
-    return model
+    return dataclasses.replace(model, mpp=mpp) if mpp else model
+
+
+def check_stride(stride: int | None) -> None:
+    if stride is not None and stride < 1:
+        raise Refusal(f"--stride is {stride}. Set it to 1 or more pixels.")
 
 
 def output_folder(out: str | Path) -> Path:

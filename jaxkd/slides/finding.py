@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 from jaxkd.data.label_tables import Columns
 from jaxkd.data.sources import find_tiles
 from jaxkd.data.tiles import Tile
-from jaxkd.images.decode import SLIDE_SUFFIXES, SUFFIXES, is_slide
+from jaxkd.images.decode import SLIDE_SUFFIXES, SUFFIXES, kind_of
 from jaxkd.images.scale import check_mpp
 from jaxkd.slides.reading import Slide
 from jaxkd.support.errors import Refusal, some
 from jaxkd.support.files import canonical
+from jaxkd.support.tables import SUFFIXES as TABLE_SUFFIXES
 
-_TAKEN = ("areas", "predictions", "tiles")  # by other files of an output folder
+THUMBNAILS = "thumbnails"
+_TAKEN = ("areas", "patients", "predictions", "tiles")  # by other files of an output folder
 Inputs = str | Path | Sequence[str | Path]
 
 
@@ -25,6 +27,8 @@ class SlideFile(NamedTuple):
     mpp: float | None  # in place of its own: from a table, or `--mpp` for a slide that was named alone
     mpp_if_missing: float | None
     alone: bool
+    patient: str = ""
+    carried: tuple[tuple[str, str], ...] | None = None  # the other columns of its table, if it came from one
 
     def as_before(self, record: Mapping[str, Any]) -> "SlideFile":
         """A scale that the user once gave for this slide holds when it comes again among others."""
@@ -36,9 +40,17 @@ class SlideFile(NamedTuple):
 
 
 def sort_inputs(
-    inputs: Inputs, out: Path, kind: str | None, tile_side: int, mpp: float | None, columns: Columns
+    inputs: Inputs,
+    out: Path,
+    kind: str | None,
+    tile_side: int,
+    mpp: float | None,
+    columns: Columns,
+    photos_are_tiles: bool = False,
 ) -> tuple[list[SlideFile], list[Tile]]:
     """Slides and tiles. `kind` is `slide`, `tile`, or None to tell by each file.
+
+    Where no model says how large a tile is, `photos_are_tiles`: only a tiled file is taken for a slide.
 
     `mpp` overrides the scale of one file that is named alone. Of several, it is for those that state none.
     """
@@ -49,22 +61,34 @@ def sort_inputs(
     for source in sources:
         given = Path(source).expanduser().absolute()
         suffixes = SUFFIXES | SLIDE_SUFFIXES | ({".dcm"} if given.is_file() else set())
-        for tile in find_tiles(source, suffixes, columns):
+        # A table of slides has no labels, and may have several columns that look like them.
+        found = find_tiles(source, suffixes, columns._replace(label=None, carried=True))
+        found = [tile for tile in found if not (given.is_dir() and _is_output(Path(tile.path), given, out))]
+        kinds = [kind or kind_of(Path(tile.path), tile_side, photos_are_tiles) for tile in found]
+        if "slide" in kinds and "tile" not in kinds:  # what cannot be opened is of a kind with the rest
+            kinds = ["slide"] * len(found)
+        elif columns.label is not None and given.suffix.lower() in TABLE_SUFFIXES:
+            found = find_tiles(source, suffixes, columns)
+        for tile, own in zip(found, kinds, strict=True):
             path = Path(tile.path)
-            if given.is_dir() and _is_output(path, given, out):
-                continue
             alone = len(sources) == 1 and path == given
             stated = (alone and mpp) or tile.mpp
-            if kind == "slide" or (not kind and is_slide(path, tile_side)):
-                slides.setdefault(path.resolve(), SlideFile(path, stated, mpp, alone))
-            else:
+            if own != "slide":
                 tiles.append(dataclasses.replace(tile, mpp=stated or mpp))
+                continue
+            file = SlideFile(path, stated, mpp, alone, tile.patient, tile.carried)
+            if (first := slides.setdefault(path.resolve(), file)).carried is None:
+                slides[path.resolve()] = first if file.carried is None else file
+            elif file.carried is not None and first[1:] != file[1:]:
+                raise Refusal(f"{source} lists {path.name} twice, with rows that differ. Keep one row for each slide.")
     return list(slides.values()), tiles
 
 
 def _is_output(path: Path, folder: Path, out: Path) -> bool:
     """What an earlier run left, where `out` is in the folder that is read."""
     if path.suffix == ".png" and path.with_suffix(".map.json").exists():
+        return True
+    if path.parent.name == THUMBNAILS and (path.parents[1] / f"{path.stem}.map.json").exists():
         return True
     return out.resolve() != folder.resolve() and folder.resolve() in out.resolve().parents and out in path.parents
 

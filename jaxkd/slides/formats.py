@@ -26,6 +26,11 @@ class Box(NamedTuple):
     width: int
     height: int
 
+    @classmethod
+    def around(cls, area: Any) -> "Box":
+        left, top, right, bottom = map(round, area.bounds)
+        return cls(left, top, right - left, bottom - top)
+
 
 def open_slide(path: Path) -> "_Pyramid | _Tiff | _Plain":
     vendor = openslide.OpenSlide.detect_format(path)

@@ -72,8 +72,16 @@ class Grid:
         width, height = min(columns * across, bounds.width - left), min(rows * down, bounds.height - top)
         return Box(bounds.x + left, bounds.y + top, width, height)
 
+    def cell_boxes(self, places: np.ndarray) -> np.ndarray:
+        """`cells` for many places at once, as rows."""
+        corners, step = places[:, ::-1] * self.step[::-1], self.step[::-1]
+        return np.hstack([corners + self.slide.bounds[:2], np.minimum(step, self.slide.bounds[2:] - corners)])
+
     def tile_box(self, row: int, column: int) -> Box:
-        bounds, cell = self.slide.bounds, self.cells(row, column)
+        return self.tile_around(self.cells(row, column))
+
+    def tile_around(self, cell: Box) -> Box:
+        bounds = self.slide.bounds
         height, width = min(self.window[0], bounds.height), min(self.window[1], bounds.width)
         x = min(max(cell.x + (cell.width - width) // 2, bounds.x), bounds.x + bounds.width - width)
         y = min(max(cell.y + (cell.height - height) // 2, bounds.y), bounds.y + bounds.height - height)

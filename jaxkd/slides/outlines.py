@@ -20,7 +20,7 @@ MOST_OF_OTHERS = 0.1
 _NESTED = 0.9  # of an outline's area lies in larger ones, allowing for a hand that strays
 
 
-def tiles_by_class(grid: Grid, outlines: Sequence[Outline], path: Path) -> dict[str, list[Box]]:
+def tiles_by_class(grid: Grid, outlines: Sequence[Outline], path: Path, needed: bool = True) -> dict[str, list[Box]]:
     """The tissue mask has no say here, so that glass can be a class."""
     areas = class_areas(outlines)
     if len({folder_name(name).casefold() for name in areas}) < len(areas):
@@ -33,10 +33,10 @@ def tiles_by_class(grid: Grid, outlines: Sequence[Outline], path: Path) -> dict[
     barren = [each for each in outlines if not len(taken[each.label].query(each.area.buffer(-0.5), "intersects"))]
     causes = [f"{each.title} gives no tile: {_cause(each, grid, squares)}." for each in barren]
     warn_of([f"{path}: {cause}" for cause in causes])
-    if not any(row.any() for row in pure.values()):
+    if needed and not any(row.any() for row in pure.values()):
         raise Refusal(
             f"{path} has no classified area that holds a tile of {grid.slide.path.name}. "
-            + (causes[0] if causes else "Give the annotations a class.")
+            + (causes[0] if causes else "Give the annotations a class, or change that of a map's cells.")
         )
     return {name: [grid.tile_box(*place) for place in places[row]] for name, row in pure.items()}
 

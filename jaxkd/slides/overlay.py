@@ -7,66 +7,60 @@ from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
+import shapely
 from PIL import Image, ImageDraw
 
 from jaxkd.data.colours import Colour
+from jaxkd.images.resize import scaled
 from jaxkd.slides.grid import Grid
 from jaxkd.support import fonts
-from jaxkd.support.files import from_disk
 
 GLASS, MISSING = -1, -2  # cells with no class
-_MOST_LISTED, _LINE, _MARGIN, _LEAST_SIDE, _TEXT = 40, 34, 16, 700, 22
+_LINE, _MARGIN, _LEAST_SIDE, _TEXT, _THUMBNAIL = 34, 16, 700, 22, 280
+Legend = list[tuple[Colour | None, str]]
 
 
-class ClassArea(NamedTuple):
-    name: str
-    colour: Colour
-    mm2: float
-    is_tissue: bool
+class Painted(NamedTuple):
+    """The map starts at the top left corner, and keeps the slide's proportions."""
+
+    picture: np.ndarray
+    grid: Grid
+    cells: np.ndarray  # the class of each
+    unfamiliar: np.ndarray
+    colours: Sequence[Colour]
+    regions: Sequence[shapely.Geometry]
+
+    def save(self, legend: Legend, target: Path) -> None:
+        mapped, slide = self._at(max(_LEAST_SIDE, *self.picture.shape[:2]), stripes=True)[1], self.grid.slide
+        _save_with_legend(target, mapped, legend, slide.bounds.width * slide.mpp / mapped.width)
+
+    def save_thumbnail(self, target: Path) -> None:
+        """The slide beside its map or, if it is long, above it."""
+        pair = np.stack([np.asarray(each) for each in self._at(_THUMBNAIL, stripes=False)])
+        Image.fromarray(np.concatenate(pair, int(pair.shape[2] < 2 * pair.shape[1]))).save(target, "jpeg", quality=85)
+
+    def _at(self, longest: int, stripes: bool) -> tuple[Image.Image, Image.Image]:
+        """The picture, and the map over it."""
+        grid, bounds = self.grid, self.grid.slide.bounds
+        height, width = scaled((self.picture.shape[0], self.picture.shape[1]), longest)
+        # Each pixel asks which cell it lies in, so that nothing drifts where the last cells are cut short.
+        rows = ((np.arange(height) + 0.5) * bounds.height / height // grid.step[0]).astype(int)
+        columns = ((np.arange(width) + 0.5) * bounds.width / width // grid.step[1]).astype(int)
+        painted = self.cells[rows[:, None], columns]
+        paint = Image.fromarray(np.array([*self.colours, (0, 0, 0), (0, 0, 0)], np.uint8)[painted])
+        picture = Image.fromarray(self.picture).resize((width, height), reducing_gap=2)
+        tinted = Image.blend(picture.convert("L").convert("RGB"), paint, 0.55)
+        mapped = Image.composite(tinted, picture, Image.fromarray(painted != GLASS))
+        if stripes:
+            diagonals = np.add.outer(np.arange(height), np.arange(width)) % 10 == 0
+            mapped.paste("black", mask=Image.fromarray(self.unfamiliar[rows[:, None], columns] & diagonals))
+        for ring in shapely.get_rings(shapely.get_parts(self.regions)) if self.regions else ():
+            points = (shapely.get_coordinates(ring) - bounds[:2]) * width / bounds.width
+            ImageDraw.Draw(mapped).line(points.ravel().tolist(), "black", 1 + longest // 600)
+        return picture, mapped
 
 
-def draw_overlay(
-    target: Path,
-    title: str,
-    picture: Image.Image,
-    grid: Grid,
-    cells: np.ndarray,
-    unfamiliar: np.ndarray,
-    areas: Sequence[ClassArea],
-) -> None:
-    """The map starts at the top left corner, and keeps the slide's proportions. `areas` are in the classes' order."""
-    zoom, bounds = max(1, _LEAST_SIDE / max(picture.size)), grid.slide.bounds
-    width, height = (round(side * zoom) for side in picture.size)
-    # Each pixel asks which cell it lies in, so that nothing drifts where the last cells are cut short.
-    rows = ((np.arange(height) + 0.5) * bounds.height / height // grid.step[0]).astype(int)
-    columns = ((np.arange(width) + 0.5) * bounds.width / width // grid.step[1]).astype(int)
-    painted, colours = cells[rows[:, None], columns], [each.colour for each in areas]
-    paint = Image.fromarray(np.array([*colours, (0, 0, 0), (0, 0, 0)], np.uint8)[painted])
-    picture = picture.resize((width, height))
-    tinted = Image.blend(picture.convert("L").convert("RGB"), paint, 0.55)
-    mapped = Image.composite(tinted, picture, Image.fromarray(painted != GLASS))
-    stripes = unfamiliar[rows[:, None], columns] & (np.add.outer(np.arange(height), np.arange(width)) % 10 == 0)
-    mapped.paste("black", mask=Image.fromarray(stripes))
-
-    total = sum(each.mm2 for each in areas if each.is_tissue)
-    slide_area = bounds.width * bounds.height * grid.slide.mpp**2 / 1e6
-    lines: list[tuple[Colour | None, str]] = [
-        (None, from_disk(title)),
-        (None, f"Tissue: {total:.2f} mm², {total / slide_area:.0%} of the slide"),
-    ]
-    listed = sorted(areas, key=lambda each: -each.mm2)[:_MOST_LISTED]
-    lines += [
-        (colour, f"{name}: {mm2:.2f} mm²" + (f", {mm2 / (total or 1):.0%}" if is_tissue else ", not tissue"))
-        for name, colour, mm2, is_tissue in sorted(listed, key=areas.index)
-    ]
-    if unfamiliar.any():
-        lines.append((None, f"Striped: unlike any training tile, {unfamiliar.sum() / np.sum(cells >= 0):.0%}"))
-    if (cells == MISSING).any():
-        lines.append(((0, 0, 0), f"Unreadable: {np.sum(cells == MISSING)} tile(s)"))
-    _save_with_legend(target, mapped, lines, bounds.width * grid.slide.mpp / width)
-
-
-def _save_with_legend(target: Path, mapped: Image.Image, lines: list[tuple[Colour | None, str]], mpp: float) -> None:
+def _save_with_legend(target: Path, mapped: Image.Image, lines: Legend, mpp: float) -> None:
     def write(left: float, top: int, text: str) -> None:
         for piece, font in fonts.runs(text[:80], _TEXT):
             draw.text((left, top + _TEXT - 2), piece, "black", font, anchor="ls")

@@ -3,6 +3,7 @@
 import gzip
 import json
 import logging
+import os
 import re
 import uuid
 import zipfile
@@ -26,6 +27,7 @@ _SUFFIX = re.compile(r"(\.(geo)?json(\.gz|\.zip)?|\.zip)$")
 _DAMAGED = (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error)
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, shapely.errors.ShapelyError, *_DAMAGED)
 MOST_BYTES = 1 << 30
+_CELL = bytes.fromhex("7a8bd0ce")  # begins the id of a map's cell, which ends in its class's mark
 
 
 class Outline(NamedTuple):
@@ -33,32 +35,72 @@ class Outline(NamedTuple):
     area: shapely.Geometry  # in level-0 pixels
     colour: Colour | None
     title: str  # by which its user can find it
+    name: str = ""
 
 
-def read_outlines(path: Path, bounds: Box) -> list[Outline]:
-    """The annotations that have a class and an area."""
-    outlines, passed_over = [], 0
+class Objects(NamedTuple):
+    outlines: list[Outline]  # annotations with an area
+    corrected: list[Outline]  # cells of a map that now have another class than the model gave them
+    untouched: int  # its other cells
+    others: int
+
+
+def read_objects(path: Path, bounds: Box) -> Objects:
+    outlines, corrected, untouched, others = list[Outline](), list[Outline](), 0, 0
     try:
         content = json.loads(_content(path))
         features = content if isinstance(content, list) else content.get("features", [content])
         for number, feature in enumerate(features, 1):
             told = feature.get("properties") or {}
-            label = _class_name(told.get("classification"))
-            wanted = label and feature["geometry"] and told.get("objectType", "annotation") == "annotation"
+            label, predicted = _class_name(told.get("classification")), _predicted(feature.get("id"), told)
+            if predicted and (not label or _mark(label) in predicted):
+                untouched += 1
+                continue
+            wanted = feature["geometry"] and (predicted or told.get("objectType", "annotation") == "annotation")
             if not wanted or not (area := translate(_enclosed(shape(feature["geometry"])), bounds.x, bounds.y)).area:
-                passed_over += 1
+                others += 1
                 continue
             x, y = np.subtract(area.representative_point().coords[0][:2], bounds[:2])
-            name = f" {told['name']!r}" if told.get("name") else ""
-            title = f"Outline {number}{name} ({label}, at x={x:.0f}, y={y:.0f})"
-            outlines.append(Outline(label, area, _colour(told["classification"]), title))
+            name = canonical(" ".join(str(told.get("name") or "").split()))
+            title = f"Outline {number}{f' {name!r}' * bool(name)} ({label or 'no class'}, at x={x:.0f}, y={y:.0f})"
+            outline = Outline(label, area, _colour(told.get("classification")), title, name)
+            (corrected if predicted else outlines).append(outline)
     except _MALFORMED as error:
         raise Refusal(
             f"{path} is not GeoJSON as QuPath exports it ({error!r:.200}). Export the objects again."
         ) from None
-    if passed_over:
+    return Objects(outlines, corrected, untouched, others)
+
+
+def read_labels(path: Path, bounds: Box) -> tuple[list[Outline], list[Outline]]:
+    """The outlines that have a class, and the corrected cells."""
+    found = read_objects(path, bounds)
+    outlines = [each for each in found.outlines if each.label]
+    if passed_over := found.others + len(found.outlines) - len(outlines):
         log.warning("%s: %d object(s) are not classified areas, and are left out.", path, passed_over)
-    return outlines
+    if found.corrected or found.untouched:
+        log.info(
+            "%s: %d cell(s) of a map are corrected, and %d untouched.", path, len(found.corrected), found.untouched
+        )
+    return outlines, found.corrected
+
+
+def _predicted(identity: Any, told: Mapping[str, Any]) -> set[bytes]:
+    """The marks of the classes that a model may have given this object, if it is a cell of a map.
+
+    QuPath can be told to leave out measurements or to renew ids, so a cell says it in both.
+    """
+    if str(identity).startswith(_CELL.hex()):
+        return {uuid.UUID(identity).bytes[-4:]}
+    measured = told.get("measurements") or {}
+    pairs = measured.items() if isinstance(measured, dict) else ((each["name"], each["value"]) for each in measured)
+    chances = {name.removeprefix("prob_"): float(value) for name, value in pairs if name.startswith("prob_")}
+    return {_mark(name) for name, value in chances.items() if value == max(chances.values())}
+
+
+def _mark(label: str) -> bytes:
+    """The same however QuPath spaces a name."""
+    return zlib.crc32("".join(canonical(label).casefold().split()).encode(errors="replace")).to_bytes(4)
 
 
 def files_for(source: Path, slides: Mapping[str, Path]) -> dict[str, Path]:
@@ -125,22 +167,33 @@ def _class_name(classification: Any) -> str:
 
 
 def write_tiles(target: Path, bounds: Box, tiles: Iterable[tuple[Box, str, Colour, Mapping[str, float]]]) -> None:
-    """Each tile has a place, a class, that class's colour, and measurements. They are written one by one."""
+    """Each tile has a place, a class, that class's colour, and measurements."""
+    cells = (
+        (
+            uuid.UUID(bytes=_CELL + os.urandom(8) + _mark(name), version=4),
+            box,
+            {"objectType": "tile", "classification": {"name": name, "color": colour}, "measurements": measurements},
+        )
+        for box, name, colour, measurements in tiles
+    )
+    _write(target, bounds, cells)
+
+
+def write_squares(target: Path, bounds: Box, squares: Mapping[str, Box]) -> None:
+    """Annotations with names and no class."""
+    told = ((uuid.uuid4(), box, {"objectType": "annotation", "name": name}) for name, box in squares.items())
+    _write(target, bounds, told)
+
+
+def _write(target: Path, bounds: Box, objects: Iterable[tuple[uuid.UUID, Box, Mapping[str, Any]]]) -> None:
+    """One by one, since a map has too many to hold."""
     with target.open("w", encoding="utf-8") as file:
         file.write('{"type":"FeatureCollection","features":[')
-        for number, (box, name, colour, measurements) in enumerate(tiles):
+        for number, (identity, box, properties) in enumerate(objects):
             left, top = box.x - bounds.x, box.y - bounds.y
             right, bottom = left + box.width, top + box.height
             ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
-            feature = {
-                "type": "Feature",
-                "id": str(uuid.uuid4()),
-                "geometry": {"type": "Polygon", "coordinates": [ring]},
-                "properties": {
-                    "objectType": "tile",
-                    "classification": {"name": name, "color": colour},
-                    "measurements": measurements,
-                },
-            }
+            geometry = {"type": "Polygon", "coordinates": [ring]}
+            feature = {"type": "Feature", "id": str(identity), "geometry": geometry, "properties": properties}
             file.write((",\n" if number else "\n") + json.dumps(feature, separators=(",", ":")))
         file.write("\n]}\n")

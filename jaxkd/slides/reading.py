@@ -1,5 +1,6 @@
 """A slide's pixels at any scale. Places are in level-0 pixels."""
 
+import itertools
 import logging
 import math
 from pathlib import Path
@@ -12,6 +13,7 @@ from jaxkd.slides.formats import Box, open_slide
 from jaxkd.support.errors import Refusal
 
 log = logging.getLogger(__name__)
+_MOST_READ = 2048  # px across, for a view
 
 
 class Slide:
@@ -47,8 +49,7 @@ class Slide:
 
     def read(self, box: Box, width: int, height: int, sharp: bool = True) -> np.ndarray:
         """The box as uint8 of that size, from the coarsest level that has the detail. May raise `Unreadable`."""
-        enough = 1.02 * box.width / width
-        level = max((n for n, each in enumerate(self._source.downsamples) if each <= enough), default=0)
+        level = self._level_for(box.width / width)
         downsample = self._source.downsamples[level]
         left, top, across, down = (each / downsample for each in box)
         # From whole pixels of that level, which OpenSlide would otherwise blur by interpolating.
@@ -58,6 +59,22 @@ class Slide:
         # Lanczos keeps the sharpness of a scan made at that scale, which texture depends on.
         resample = Image.Resampling.LANCZOS if sharp else Image.Resampling.BOX
         return np.asarray(image.resize((width, height), resample, inner))
+
+    def view(self, square: Box, side: int) -> Image.Image:
+        """For the eye, in bounded memory whatever levels the file has. What is off the slide is white."""
+        picture, zoom, (x, y, width, height) = Image.new("RGB", (side, side), "white"), side / square.width, self.bounds
+        most = int(_MOST_READ * self._source.downsamples[self._level_for(1 / zoom)])
+        right, bottom = min(square.x + square.width, x + width), min(square.y + square.height, y + height)
+        for left, top in itertools.product(range(max(square.x, x), right, most), range(max(square.y, y), bottom, most)):
+            edges = left, top, min(left + most, right), min(top + most, bottom)
+            start, end = np.rint(np.subtract(edges, square[:2] * 2) * zoom).astype(int).reshape(2, 2)
+            if (end > start).all():
+                pixels = self.read(Box(left, top, edges[2] - left, edges[3] - top), *(end - start).tolist())
+                picture.paste(Image.fromarray(pixels), tuple(start))
+        return picture
+
+    def _level_for(self, reduction: float) -> int:
+        return max((n for n, each in enumerate(self._source.downsamples) if each <= 1.02 * reduction), default=0)
 
 
 def _plausible(mpp: float) -> bool:

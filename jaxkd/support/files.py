@@ -31,6 +31,16 @@ def atomically(target: Path) -> Iterator[Path]:
         _remove(draft)
 
 
+def make_lasting(*paths: Path) -> None:
+    """Waits until these files, and their names, would outlive a loss of power."""
+    for path in (*paths, *{path.parent for path in paths if os.name == "posix"}):
+        descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def write_text(target: Path, text: str) -> None:
     with atomically(target) as draft:
         draft.write_text(text, encoding="utf-8", errors="surrogateescape", newline="")

@@ -72,8 +72,6 @@ def test_what_would_mislead_training_is_refused(tmp_path, refused):
     for _ in range(2):
         assert cli.main(list(map(str, given))) == 0
     assert "tiles of 24 px at 0.5" in refused(*given, "--target-mpp=1")
-    write_annotations(outlines, ("fat", [ring(0, 0, 3, 6)]))
-    assert "holds other tiles of a" in refused(*given)
     write_annotations(outlines, ("fat", [ring(0, 0, 0.5, 0.5)]))
     assert "no classified area" in refused(*given)
     outlines.write_text('{"features": [3]}')

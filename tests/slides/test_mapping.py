@@ -174,8 +174,10 @@ def test_a_users_files_and_another_slides_map_are_never_overwritten(model, tmp_p
     (tmp_path / "moved").mkdir()
     slide = shutil.move(slide, tmp_path / "moved")
     jaxkd.predict(model, slide, tmp_path / "out")
+    (tmp_path / "out" / "a.csv").write_text("annotated")
     with pytest.raises(jaxkd.Unfinished, match="has been edited"):
         jaxkd.predict(model, slide, tmp_path / "out", turns=True)
+    assert (tmp_path / "out" / "corrected" / "a.1.geojson").read_text() == "corrected"
     (tmp_path / "areas.csv").write_text("slide,area")
     with pytest.raises(jaxkd.Refusal, match="has been edited"):
         jaxkd.predict(model, slide, tmp_path)

@@ -15,28 +15,26 @@ from jaxkd.experiment.workdir import check_config, has_progress
 from jaxkd.support.errors import Refusal, Unfinished
 from jaxkd.support.files import write_text
 from jaxkd.support.guard import Busy
+from jaxkd.support.parts import WHOLE, Part, own_part
 from jaxkd.support.tables import read_table
 
 log = logging.getLogger(__name__)
 
 
-def sweep(config: ConfigSource, workdir: str | Path, part: tuple[int, int] = (1, 1)) -> list[dict[str, Any]]:
+def sweep(config: ConfigSource, workdir: str | Path, part: Part = WHOLE) -> list[dict[str, Any]]:
     """Runs the cells that are not finished, writes the tables, and gives the rows of table.csv.
 
     `part` (2, 3) runs the second third of the cells, and (0, 1) none. If any cell fails, the rest are run and
     then `Unfinished` is raised.
     """
     config, workdir = load_config(config), Path(workdir).expanduser().absolute()
-    if not 0 <= part[0] <= part[1] or not part[1]:
-        raise Refusal(f"There is no part {part[0]} of {part[1]}. Give --part as 1/3, 2/3 or 3/3.")
     if (workdir / "run.json").exists():
         raise Refusal(f"{workdir} holds a single run. Choose another --workdir for the sweep.")
     cells, problems = cells_of(config, workdir), []
+    mine = set(own_part(sorted(cells, key=lambda cell: cell.method), part))  # so that a machine compiles few methods
+    own = [cell for cell in cells if cell in mine]
     check_outputs(workdir)
     _check_earlier_cells(cells, part[0] > 0)
-    # By method, so that a machine compiles few of them.
-    places = {cell: place for place, cell in enumerate(sorted(cells, key=lambda cell: cell.method))}
-    own = [cell for cell in cells if places[cell] * part[1] // len(cells) == part[0] - 1]
     for number, cell in enumerate(own, 1):
         if not cell.finished:
             log.info("Cell %d of %d: %s.", number, len(own), cell.title)

@@ -11,7 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxkd.evaluation import metrics, plots
-from jaxkd.evaluation.report import page
+from jaxkd.evaluation.pages import page
 from jaxkd.experiment.sweeps.cells import Cell
 from jaxkd.experiment.sweeps.published import beside
 from jaxkd.support import guard
