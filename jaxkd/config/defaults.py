@@ -44,6 +44,8 @@ def defaults() -> ConfigDict:
                 "input_size": placeholder(int),
                 "step_share": 1.0,
                 "rate_share": 1.0,
+                "fixed_statistics": placeholder(bool),
+                "frozen_stages": placeholder(int),
             },
             "data": {
                 "path": "",
@@ -105,7 +107,6 @@ def defaults() -> ConfigDict:
             },
             "loss": {
                 "local_weight": 0.1,
-                "local_confidence": 0.0,
                 "focal_gamma": 2.0,
                 "focal_up_to": 20,
                 "alpha": 0.95,

@@ -36,7 +36,6 @@ _RANGES: dict[str, tuple[float, float]] = {
     "train.decay_at": _SHARE,
     "train.checkpoint_every": (1, math.inf),
     "train.log_every": (1, math.inf),
-    "loss.local_confidence": _SHARE,
     "loss.alpha": _SHARE,
     "loss.reverse_alpha": _SHARE,
     "loss.temperature": _POSITIVE,

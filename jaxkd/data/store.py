@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxkd.data.tiles import Tile
 from jaxkd.images.decode import Unreadable, digest
-from jaxkd.images.resize import Size, scaled
+from jaxkd.images.resize import Size
 from jaxkd.images.scale import SAME_SCALE, Scale
 from jaxkd.support.errors import Refusal, some
 from jaxkd.support.threads import WORKERS, ahead, in_batches, progress
@@ -30,7 +30,7 @@ def usual_scale(tiles: Sequence[Tile], longest_side: int, mpp: float | None = No
 
     sizes = collections.Counter(filter(None, ahead(size, tiles[:: max(1, len(tiles) // _SIZE_SAMPLE)])))
     usual = max(sizes, key=lambda size: (sizes[size], size), default=(1, 1))
-    return Scale(usual, mpp, scaled(usual, min(longest_side, max(usual))))
+    return Scale.within(usual, mpp, longest_side)
 
 
 class Store:

@@ -114,6 +114,17 @@ def is_solved(architecture: str) -> bool:
     return registry.build(architecture, 2).solved
 
 
+def teachers_schedule(config: ConfigDict) -> dict[str, Any]:
+    """The keys of `train` that differ where the teacher is the one that learns."""
+    train, teacher = config.train, config.teacher
+    scaled = {
+        "steps": max(1, round(train.steps * teacher.step_share)),
+        "learning_rate": train.learning_rate * teacher.rate_share,
+    }
+    own = {key: teacher[key] for key in ("fixed_statistics", "frozen_stages")}
+    return scaled | {key: value for key, value in own.items() if value is not None}
+
+
 def _phases(config: ConfigDict, texture: TextureSettings) -> list[Phase]:
     def phase(number: int, learner: str, method: str, **implied: Any) -> Phase:
         if not _saved(config, learner) and is_solved(config[learner].name):
@@ -123,8 +134,7 @@ def _phases(config: ConfigDict, texture: TextureSettings) -> list[Phase]:
                 )
             return ClosedFormPhase(number, learner, texture)
         if learner == TEACHER:
-            implied["steps"] = max(1, round(config.train.steps * config.teacher.step_share))
-            implied["learning_rate"] = config.train.learning_rate * config.teacher.rate_share
+            implied |= teachers_schedule(config)
         own = for_phase(config, number, **implied)
         lesson = Lesson(
             number, METHODS[method], Schedule(**own.train), own.loss.to_dict(), Views(**own.views), own.seed

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxkd.images.resize import Size, conform
+from jaxkd.images.resize import Size, conform, scaled
 from jaxkd.support.errors import Refusal
 
 SAME_SCALE = 0.05  # scales that differ by less, as scanners of one magnification do, count as one
@@ -24,6 +24,10 @@ class Scale:
     tile_size: Size
     mpp: float | None
     working_size: Size
+
+    @classmethod
+    def within(cls, tile_size: Size, mpp: float | None, longest_side: int) -> "Scale":
+        return cls(tile_size, mpp, scaled(tile_size, min(longest_side, max(tile_size))))
 
     @property
     def working_mpp(self) -> float | None:

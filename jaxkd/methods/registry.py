@@ -8,7 +8,7 @@ from jaxkd.methods.base import Method, Outcome
 from jaxkd.methods.finetune import finetune
 from jaxkd.methods.hybrid import hybrid_blocks, make_adapters
 from jaxkd.methods.kd import distil
-from jaxkd.methods.kdctcnet import local_global
+from jaxkd.methods.kdctcnet import local_global, local_global_taught
 from jaxkd.methods.sam import make_attention, self_boosting
 from jaxkd.methods.sampling import sampling
 from jaxkd.methods.smoothing import label_smoothing
@@ -20,7 +20,7 @@ from jaxkd.support.plugins import code_digest
 METHODS = {
     "finetune": Method(finetune),
     "kdctcnet": Method(local_global, crops=True),
-    "kdctcnet_plus": Method(local_global, crops=True, unlabelled=True),
+    "kdctcnet_plus": Method(local_global_taught, crops=True, taught=True, memorised=True, unlabelled=True),
     "sampling": Method(sampling, crops=True),
     "sam": Method(self_boosting, own=make_attention, convolutional=True),
     "kd": Method(distil, taught=True),

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from jaxkd.classifier.model import Classifier
 from jaxkd.data.label_tables import Columns
+from jaxkd.data.tiles import Tile
 from jaxkd.evaluation.predictions import write_predictions
 from jaxkd.prediction.judging import ModelLike, check_stride, judge_tiles, opened, output_folder
 from jaxkd.slides.finding import Inputs, SlideFile, sort_inputs
 from jaxkd.slides.options import Options
-from jaxkd.classifier.model import Classifier
-from jaxkd.data.tiles import Tile
 from jaxkd.support import guard
 from jaxkd.support.errors import Refusal, Unfinished
 from jaxkd.support.parts import WHOLE, Part

@@ -76,7 +76,11 @@ class Cohort:
         if self.options.annotations and not outlines:
             raise Refusal(f"{self.options.annotations} has no outlines for it. Add {name}.geojson.")
         regions = read_regions(outlines, slide.bounds) if outlines else {}
-        record |= {"options": self.options._replace(annotations=None)._asdict(), "mpp": slide.mpp, "given_mpp": file.mpp}
+        record |= {
+            "options": self.options._replace(annotations=None)._asdict(),
+            "mpp": slide.mpp,
+            "given_mpp": file.mpp,
+        }
         record |= {"outlines": key_of([(key, area.wkb) for key, area in regions.items()]), **_told(file, before)}
         whole = before.get("missing_tiles") == 0 and all(path.exists() for path in outputs.values())
         if whole and all(before.get(key) == record[key] for key in ("file", "mapper", "options", "mpp", "outlines")):

@@ -124,7 +124,9 @@ def _by_cell(samples: np.ndarray, down: np.ndarray, across: np.ndarray, fine: in
 
     reach = (by_part(_PARTS) >= LEAST_DETAIL).mean((2, 3))
     parts = by_part(fine)  # one counts if it is about half as full as the cell's fullest, so that edges even out
-    return np.concatenate([shares, reach[None]]), parts >= np.maximum(LEAST_DETAIL, 0.4 * parts.max((2, 3), keepdims=True))
+    return np.concatenate([shares, reach[None]]), parts >= np.maximum(
+        LEAST_DETAIL, 0.4 * parts.max((2, 3), keepdims=True)
+    )
 
 
 def _averaging(edges: np.ndarray, length: int, parts: int = 1) -> np.ndarray:

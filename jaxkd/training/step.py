@@ -132,6 +132,8 @@ def update(
     grads, outcome = gradients(recipe, state, teacher, batch, key, settings)
     optimizer = make_optimizer(recipe.optimizer, recipe.nesterov, settings)
     changes, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
+    if recipe.frozen_stages:  # or weight decay would move them
+        changes = jax.tree.map(lambda change, grad: change * grad.any(), changes, grads)
     head = recipe.student.network.head_name
     changes["network"][head] = optax.tree.scale(settings["head_boost"], changes["network"][head])
     measured = {"loss": outcome.loss, "gradient_norm": optax.tree.norm(grads), **outcome.measured}

@@ -21,9 +21,9 @@ def test_a_sweep_resumes_shows_failures_pairs_its_cells_and_compiles_once_a_meth
     grid = {"sweep__methods": "finetune,sampling", "sweep__fractions": (0.5, 1), "sweep__seeds": (1, 2)}
     config, started, faults = support.config(tiles, train__steps=3, **grid), [], {3: ValueError, 5: KeyboardInterrupt}
 
-    def train(own, folder, usual=experiment.train):
+    def train(own, folder, usual=experiment.train, **given):
         if (folder / "results.json").exists():
-            return usual(own, folder)
+            return usual(own, folder, **given)
         started.append(folder.name)
         if len(started) in faults:
             raise faults[len(started)]("<oops>")
@@ -50,7 +50,7 @@ def test_a_sweep_resumes_shows_failures_pairs_its_cells_and_compiles_once_a_meth
     assert (
         len({(tmp_path / "cells" / f"{each}-50-2" / "split.csv").read_text() for each in ("finetune", "sampling")}) == 1
     )
-    assert r"Accuracy, \% & 50\% & 100\% \\" in (tmp_path / "table.tex").read_text()
+    assert r"Accuracy, \% & 50\% (6 labels) & 100\% (12 labels) \\" in (tmp_path / "table.tex").read_text()
     with pytest.raises(jaxkd.Refusal, match="another config"):
         jaxkd.sweep(support.config(tiles, train__steps=4, **grid), tmp_path)
     (tiles / "fat" / "slide0_0_0.png").rename(tiles / "tumour" / "relabelled.png")
@@ -93,8 +93,17 @@ def test_a_sweep_needs_test_tiles_and_gives_the_pool_to_methods_that_can_use_it(
 
 def test_published_figures_stand_only_beside_the_papers_data_and_protocol():
     photos, config = ["Benign", "InSitu", "Invasive", "Normal"], jaxkd.load_config("bach")
-    assert beside(config, [photos]) == PUBLISHED["bach"] and not beside(config, [["a", "b", "c", "u"]])
-    assert not beside(jaxkd.load_config("bach", {"data.folds": 5}), [photos])
+    theirs = {"classes": photos, "tiles": {"train": 280, "test": 120}}
+    assert beside(config, [("100", theirs)]) == PUBLISHED["bach"] and not beside(config, [("50", theirs)])
+    for other in {"classes": list("abcu")}, {"tiles": {"train": 28, "test": 12}}:
+        assert not beside(config, [("100", theirs | other)])
+    assert not beside(jaxkd.load_config("bach", {"data.folds": 5}), [("100", theirs)])
+
+
+def test_fractions_that_come_to_the_same_tiles_are_run_once(tiles, tmp_path):
+    rows = jaxkd.sweep(support.config(tiles, train__steps=2, sweep__fractions=(0.01, 0.05, 0.5)), tmp_path)
+    assert [row["labels"] for row in rows] == [3, 3, 6] and rows[0]["accuracy"] == rows[1]["accuracy"]
+    assert len(list(tmp_path.glob("cells/*/model"))) == 2
 
 
 def test_differences_are_paired_tile_by_tile_and_seed_by_seed(tmp_path):

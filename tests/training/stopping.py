@@ -1,11 +1,13 @@
 """The tests' config, in a process that signals itself at a set point, so that no test races it.
 
-STOP is like `SIGTERM step 7`, or `SIGKILL` and one of `start`, `checkpoint 4` or `delivery`.
+STOP is like `SIGTERM step 7`, or `SIGKILL` and one of `start`, `checkpoint 4` or `delivery`. LATE is the seconds
+that it takes to find its tiles.
 """
 
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
@@ -31,6 +33,9 @@ def _stop_in(owner, name, when):
 def _half_written(checkpointer, folder, arrays):
     return folder.name == number[0] and not folder.with_suffix(".orbax-checkpoint-tmp").mkdir()
 
+
+if os.environ.get("LATE"):
+    _stop_in(run, "gather", lambda *_: time.sleep(float(os.environ["LATE"])))
 
 if os.environ.get("STOP"):
     kind, place, *number = os.environ["STOP"].split()

@@ -9,7 +9,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxkd.config.loading import load_config
-from jaxkd.experiment.plan import is_solved, plan
+from jaxkd.experiment.plan import is_solved, plan, teachers_schedule
 from jaxkd.methods.registry import BILATERAL, METHODS
 from jaxkd.support import tables
 from jaxkd.support.errors import Refusal, choose
@@ -26,14 +26,13 @@ def _as_model(config: ConfigDict) -> dict[str, Any]:
         "model.name": teacher.name,
         "model.weights": teacher.weights,
         "model.input_size": teacher.input_size or config.model.input_size,
-        "train.steps": max(1, round(config.train.steps * teacher.step_share)),
-        "train.learning_rate": config.train.learning_rate * teacher.rate_share,
+        **{f"train.{key}": value for key, value in teachers_schedule(config).items()},
     }
 
 
 def _from_itself(config: ConfigDict) -> dict[str, Any]:
     teacher = {f"teacher.{key}": config.model[key] for key in ("name", "weights", "input_size")}
-    first = {f"phases.0.{key}": config.train[key] for key in ("steps", "learning_rate")}
+    first = {f"phases.0.{key}": config.train[key] for key in teachers_schedule(config)}
     return teacher | first | {"method": "kd"}
 
 

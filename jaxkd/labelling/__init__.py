@@ -1,0 +1,1 @@
+"""The page of `jaxkd label`, and its server."""
