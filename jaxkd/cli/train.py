@@ -20,7 +20,7 @@ SUMMARY = "train a model, score it and write a report"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--config", required=True, help="demo, fewshot, kather16, kather19, bach, bach_paper, or a file"
+        "--config", required=True, help="a shipped one, such as demo, fewshot, kather16 or bach, or a file"
     )
     parser.add_argument("--workdir", help="the folder for this run (default: runs/ and the config's name)")
     many = parser.add_argument_group("many hosts", "Run the same command on each, with a workdir that they share.")

@@ -79,8 +79,11 @@ def test_a_workdir_keeps_its_run(finished, refused, tmp_path):
     with filelock.FileLock(workdir / ".lock"):
         assert "Another run is using" in refused(*command)
     support.save(tiles / "fat" / "slide0_0_0.png", support.image(500))
-    assert re.search("other data.*slide0_0_0.png", refused(*command))
+    with pytest.raises(jaxkd.Refusal, match=r"other data.*slide0_0_0\.png"):
+        jaxkd.train(support.config(tiles), workdir, again=False)
     assert snapshot(workdir) == before
+    (workdir / "results.json").unlink()
+    assert re.search("other data.*slide0_0_0.png", refused(*command))
 
 
 def test_a_users_own_folder_is_not_overwritten(refused, tmp_path):

@@ -73,4 +73,4 @@ def test_a_run_from_a_table_goes_on_with_its_stored_split(tiles, tmp_path, relea
     with (tiles / "labels.csv").open("a") as table:
         table.write(f"\n{support.save(tiles / 'new.png', support.image(500))},fat,slide1,train")
     with pytest.raises(jaxkd.Refusal, match="other data"):
-        jaxkd.train(config, workdir)
+        jaxkd.train(config, workdir, again=False)
