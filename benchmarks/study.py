@@ -63,10 +63,13 @@ def regions(folder: Path, model_folder: str, source: str, test_list: str) -> Non
         own = layout[rows, np.clip(columns - (shift > SIDE / 2), 0, layout.shape[1] - 1)]
         given = mapping.measure(model, mapped._replace(verdicts=Verdicts.of(np.eye(8)[own])), region)
         errors = np.array(list(given["areas"].values()))[truth > 0] / truth[truth > 0] - 1
+        worst = np.abs(errors).argmax()
+        name, points = np.array(model.classes)[truth > 0][worst], np.abs(errors * truth[truth > 0]).max() / truth.sum()
         tsr, true = study.measured([mapping.measure(model, mapped, region)])["tsr"], truth[1] / truth[:2].sum()
         print(
             f"moved {shift:3} px | classes given: tissue {given['tissue_mm2'] / truth.sum() - 1:+.2%}, worst class "
-            f"{errors[np.abs(errors).argmax()]:+.2%} | the model: ratio {tsr:.3f} for {true:.3f} ({tsr - true:+.3f})",
+            f"{errors[worst]:+.2%} ({name}), and by {points:.2%} of the tissue | "
+            f"the model: ratio {tsr:.3f} for {true:.3f} ({tsr - true:+.3f})",
             flush=True,
         )
 

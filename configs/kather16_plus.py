@@ -11,9 +11,10 @@ def get_config() -> ConfigDict:
     config.model.update(name="mobilenet_v2", input_size=150)
     config.teacher.name = "texture"
     config.texture.update(first_stage="keep", restaining=(0.0,))  # for one lab's scans, whose colours do tell
-    config.views.update(local_size=75, quarter_turns=True)
+    config.views.update(local_count=3, local_size=75, quarter_turns=True)
+    config.loss.local_weight = 0.5
     config.train.update(
-        steps=1200,
+        steps=800,
         unlabelled_share=0.85,
         optimizer="adamw",
         learning_rate=1e-3,

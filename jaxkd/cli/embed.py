@@ -3,6 +3,7 @@
 import argparse
 
 from jaxkd.cli.options import add_float32, add_path_column, add_slide_options, model_of
+from jaxkd.support.errors import some
 
 SUMMARY = "write the features of tiles and slides as HDF5"
 HELP = """\
@@ -24,4 +25,4 @@ def run(options: argparse.Namespace) -> None:
     from jaxkd.prediction.embed import embed
 
     given = {name: getattr(options, name) for name in ("mpp", "kind", "stride", "model_mpp", "path_column")}
-    print(f"{len(embed(model_of(options), options.inputs, options.out, **given))} file(s) are in {options.out}")
+    print(f"Features: {some(embed(model_of(options), options.inputs, options.out, **given))}")

@@ -3,6 +3,7 @@
 import argparse
 
 from jaxkd.cli.options import add_shared, add_slide_options, model_of, shared
+from jaxkd.support.errors import Unfinished
 from jaxkd.support.parts import parse_part
 
 SUMMARY = "predict tiles, and map slides"
@@ -34,7 +35,12 @@ def run(options: argparse.Namespace) -> None:
 
     given = {name: getattr(options, name) for name in ("mpp", "kind", "stride", "turns", "model_mpp", "adapt")}
     given |= {"annotations": options.annotations, "ratios": options.ratio, "part": parse_part(options.part)}
-    for table in predict(model_of(options), options.inputs, options.out, **given, **shared(options)):
+    try:
+        tables = predict(model_of(options), options.inputs, options.out, **given, **shared(options))
+    except Unfinished:
+        print(f"The rest are in {options.out}")
+        raise
+    for table in tables:
         print(f"Wrote {table}")
         if table.name == "areas.csv":
             print(f"Wrote {table.with_name('cohort.html')}")

@@ -27,6 +27,7 @@ _USUAL = {
     "glass|empty|back|blank|ignore": "999999",
 }
 _IN_TURN = ("0072b2", "e69f00", "009e73", "f0e442", "56b4e9", "d55e00", "cc79a7", "5b3a9b", "8c510a", "999999")
+_LIKE_EOSIN = "#cc79a7"  # and so hard to see over a slide in colour
 _LEAST_APART = 60  # in RGB levels
 
 
@@ -71,7 +72,8 @@ def palette(classes: Sequence[str], chosen: Mapping[str, str]) -> list[Colour]:
 
 def free_colour(name: str, taken: Mapping[str, str]) -> str:
     """For a new class beside those that have colours: one that colour-blind readers can tell, while any is left."""
-    safe = [*map(spell, _usual(name)), *(f"#{colour}" for colour in _IN_TURN)]
+    usual = [each for each in map(spell, _usual(name)) if each != _LIKE_EOSIN]
+    safe = [*usual, *(f"#{colour}" for colour in _IN_TURN)]
     return next((each for each in safe if each not in taken.values()), spell(palette([*taken, name], taken)[-1]))
 
 

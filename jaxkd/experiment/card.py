@@ -1,7 +1,6 @@
 """The model card, for whoever is handed a `model/` folder. It has counts, and no path, slide or patient."""
 
 import datetime
-import importlib.metadata
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -26,7 +25,7 @@ def model_card(model: Classifier, plan: Plan, dataset: Dataset, results: Mapping
         "# A tissue classifier",
         "",
         f"A `{model.architecture}` model, trained by `{results['method']}` with jaxkd "
-        f"{importlib.metadata.version('jaxkd')} on {datetime.date.today()}. It is for research, not diagnosis.",
+        f"{results['version']} on {datetime.date.today()}. It is for research, not diagnosis.",
         f"It takes tiles of {width}×{height} px at {scale}{stain}. Open it with `jaxkd predict` or `jaxkd.load`.",
         "",
         "## What it learnt from",

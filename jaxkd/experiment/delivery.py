@@ -1,5 +1,6 @@
 """What a finished run leaves in its workdir: the model, its predictions, its scores and a report."""
 
+import importlib.metadata
 import logging
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ def deliver(
         "architecture": model.architecture,
         "precision": model.own_graphs.precision if model.own_graphs else "float32",
         "method": config.method,
+        "version": importlib.metadata.version("jaxkd"),
         "classes": model.classes,
         "tiles": dataset.counts,
         "phases": [_summary(each) for each in history],

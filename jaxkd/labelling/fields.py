@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 import threading
 from collections.abc import Iterable
 from typing import Any
@@ -16,17 +17,19 @@ from jaxkd.data.tiles import Tile, origin_of, tile_file_name
 from jaxkd.images.decode import Unreadable
 from jaxkd.labelling.project import Project
 from jaxkd.slides.cutting import save_tile
-from jaxkd.slides.finding import SlideFile, fingerprint, refuse_another_slide
+from jaxkd.slides.finding import SlideFile, fingerprint
 from jaxkd.slides.formats import Box
 from jaxkd.slides.grid import Grid
 from jaxkd.slides.mapping import cells_source
 from jaxkd.slides.picks import in_surroundings
 from jaxkd.slides.tissue import find_tissue, worth_cutting
+from jaxkd.support.errors import Refusal
 from jaxkd.support.files import from_disk, make_lasting
 from jaxkd.support.threads import ahead
 
 PICTURE = 512  # px across, of a slide's pictures at every zoom
 _MOST_OPEN = 4
+_resolved = functools.cache(os.path.realpath)
 _open_slide = functools.lru_cache(_MOST_OPEN)(SlideFile.open)
 
 
@@ -46,9 +49,13 @@ class SlideField:
 
     @functools.cached_property
     def record(self) -> dict[str, Any]:
-        record = {"path": str(self.file.path), "file": fingerprint(self.file.path)}
-        refuse_another_slide(self.project.out, self.key, self.project.memory.get("slides", {}).get(self.key), record)
-        return record | {"mpp": _open_slide(self.file).mpp, "given_mpp": self.file.mpp}
+        record = {"path": str(self.file.path), "file": fingerprint(self.file.path), "mpp": _open_slide(self.file).mpp}
+        before, out = self.project.memory.get("slides", {}).get(self.key, record), self.project.out
+        if before["file"] != record["file"]:
+            raise Refusal(f"{out} has tiles of another file called {self.name}. Rename this one, or change --out.")
+        if before["mpp"] != record["mpp"]:
+            raise Refusal(f"{out} has tiles of {self.name}, cut as {before['mpp']} µm/px. Give that, or change --out.")
+        return record | {"given_mpp": self.file.mpp}
 
     @functools.cached_property
     def shape(self) -> tuple[int, int]:
@@ -117,7 +124,7 @@ class Gallery:
 
     def __init__(self, project: Project) -> None:
         self.every, self.shape = project.tiles, (len(project.tiles), 1)
-        self._cells = {tile.path: cell for cell, tile in enumerate(self.every)}
+        self._cells = {_resolved(tile.path): cell for cell, tile in enumerate(self.every)}
 
     def described(self) -> dict[str, Any]:
         return {"names": [tile.name for tile in self.every]}
@@ -139,7 +146,7 @@ class Gallery:
         return {cell: dataclasses.replace(self.every[cell], label="", carried=None) for cell in whole}
 
     def cell_of(self, tile: Tile) -> int | None:
-        return self._cells.get(tile.path)
+        return self._cells.get(_resolved(tile.path))
 
     def picture(self, cell: int, side: int) -> Image.Image:
         return ImageOps.contain(Image.fromarray(self.every[cell].pixels()), (side, side))

@@ -33,6 +33,11 @@ class Book(NamedTuple):
         return {key: tile.label for key, tile in self.tiles.items() if tile.label}
 
     @property
+    def learnt_from(self) -> list[tuple[object, ...]]:
+        """All that a head depends on. A skipped tile counts too, as an unlabelled one."""
+        return [(key, tile.label, tile.origins, tile.mpp) for key, tile in self.tiles.items()]
+
+    @property
     def counts(self) -> collections.Counter[str]:
         return collections.Counter(self.labels.values())
 
@@ -69,12 +74,13 @@ class Labels:
             self.version += 1
 
     def put(self, tiles: Iterable[Tile], label: str | None, erased: Iterable[str] = ()) -> int:
-        """Erases those keys, and gives the tiles this label. An empty one skips them."""
+        """Erases those keys, and gives the tiles this label. An empty one skips those that have none."""
         with self.lock:
             self.refresh()
             if label and label not in self.book.colours:
                 raise Refusal(f"There is no class {label} any more. Choose another.")
             new = {self.key_of(tile): dataclasses.replace(tile, label=label or "") for tile in tiles}
+            new = new if label else {key: tile for key, tile in new.items() if key not in self.book.tiles}
             gone = {*erased, *new}
             kept = {key: tile for key, tile in self.book.tiles.items() if key not in gone}
             return self._commit(Book(kept | new, self.book.colours))
@@ -143,6 +149,8 @@ class Labels:
             raise Refusal(self.held)
         if len(book.tiles) > MOST_LABELS or len(book.colours) > MOST_CLASSES:
             raise Refusal(f"That is past the page's limit of {MOST_LABELS:,} labels and {MOST_CLASSES} classes.")
+        if book.tiles and not self.project.memory.get("labelled"):
+            self.project.memory.keep(labelled=True)
         write_labels(self.table, book)
         make_lasting(self.table)
         before, self.book, self._written = self.book, book, self._stamp()
@@ -181,5 +189,5 @@ def _checked(name: str, others: list[str]) -> str:
     if len(name) > _LONGEST_NAME or not name.isprintable():
         raise Refusal(f"A class's name has at most {_LONGEST_NAME} characters, all of them visible.")
     if name.casefold() in map(str.casefold, others):
-        raise Refusal(f"There is a class called {name} already. To join the two, merge them.")
+        raise Refusal(f"There is a class called {name} already.")
     return name

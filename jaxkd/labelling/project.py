@@ -1,6 +1,7 @@
 """What `jaxkd label` was given, and what its folder remembers beside the labels."""
 
 import dataclasses
+import shutil
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ from jaxkd.slides.cutting import USUAL_SIZE, check_scale, scale_beside
 from jaxkd.slides.finding import Inputs, SlideFile, named, sort_inputs
 from jaxkd.support.errors import Refusal, some
 from jaxkd.support.files import read_json, write_json
+from jaxkd.support.tables import read_table
 
 FORMAT = 1
 MOST_TILES = 200_000  # in a gallery
@@ -91,8 +93,14 @@ class Project:
         tiles = [] if files else with_groups([tiles], config.data.group_by)
         _check_sources(tiles, known, annotations if not files else None)
         records = memory.get("slides", {})
+        if (out / LABELS).exists() and read_table(out / LABELS):  # whoever wrote them
+            memory.keep(labelled=True)
         slides = {name: file.as_before(records.get(name, {})) for name, file in named(files, records).items()}
         tile_size, tile_mpp = _scale(memory, slides, known, tiles, size, target_mpp or config.data.mpp)
+        if not memory.get("labelled"):  # so anything may still change, and the unlabelled tiles are cut afresh
+            memory.keep(slides={})
+            for name in ("tiles", "outlined"):
+                shutil.rmtree(out / name, ignore_errors=True)
         memory.keep(tile_size=tile_size, mpp=tile_mpp)
         own = {"data.path": out / LABELS, "data.unlabelled": out / UNLABELLED, "data.mpp": tile_mpp}
         fresh = {f"data.{key}": "" for key in ("group_by", "path_column", "label_column")}
@@ -124,7 +132,7 @@ def _scale(
     mpp: float | None,
 ) -> tuple[Size, float | None]:
     """Once there are labels, it is the one that they were made at."""
-    if memory.path.with_name(LABELS).exists():
+    if memory.get("labelled"):
         (height, width), own = memory.get("tile_size"), memory.get("mpp")
         if size not in (None, max(height, width)) or (own and mpp not in (None, own)):
             raise Refusal(

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,6 +42,7 @@ class Session:
         self.saving: dict[str, Any] = {}
         self.problem = ""
         self._tried: Book | None = None  # the labels that were last solved for
+        self._solved: object = None  # what the head in use has learnt from
         self._solving, self._stopped = threading.Lock(), threading.Event()
 
     @contextlib.contextmanager
@@ -61,7 +63,9 @@ class Session:
         tiles = field.tiles(cells, lasting=True) if label is not None else {}
         if label and not tiles:
             raise Refusal("The image is damaged there, so it cannot be labelled.")
-        wanted = set(cells if label is None else tiles)
+        if field.problem:
+            raise Refusal(field.problem)
+        wanted = set(cells if label is None else tiles if label else ())
         there = [key for key, tile in self.labels.book.tiles.items() if field.cell_of(tile) in wanted]
         return self.labels.put(tiles.values(), label, there)
 
@@ -69,7 +73,11 @@ class Session:
         if not (self.learner and (live := self.live) and live.field is field):
             return None
         self.learner.know(book)
-        return live.painted(book.labels, list(book.colours))
+        try:
+            return live.painted(book.labels, list(book.colours))
+        except Refusal as refusal:  # such as a labelled file that has gone. Its label must still show, to be erased
+            self.problem = str(refusal)
+            return None
 
     def question(self) -> tuple[int, int] | None:
         return self.pool.question(self.labels.book, self.learner.worth_labelling) if self.learner else None
@@ -78,7 +86,7 @@ class Session:
     def is_settled(self) -> bool:
         """Whether the map in view is that of the model which would be saved."""
         judge, live = self.judge, self.live
-        solved = judge and judge.interim.labels and judge.interim.labels == self.labels.book.labels
+        solved = self._solved == self.labels.book.learnt_from
         return bool(solved and live and live.field is self.current and live.is_all_by(judge))
 
     def save(self) -> None:
@@ -139,6 +147,8 @@ class Session:
             with _noting(field):
                 if isinstance(field, SlideField) and field.shape:
                     records[field.key] = field.record
+                    lost = (tile for tile in self.labels.book.tiles.values() if not Path(tile.path).exists())
+                    field.tiles({cell for tile in lost if (cell := field.cell_of(tile)) is not None})  # cuts them again
         self.project.memory.keep(slides=self.project.memory.get("slides", {}) | records)
 
     def _take_in_outlines(self) -> None:
@@ -175,9 +185,10 @@ class Session:
         assert self.learner and self.judge
         self._tried = book
         if len(book.counts) < 2:
-            self.accuracy = None
-        elif list(book.labels.items()) != list(self.judge.interim.labels.items()) or not self.accuracy:
+            self.accuracy = self._solved = None
+        elif book.learnt_from != self._solved:
             self.judge, self.accuracy = self.learner.solved(book)
+            self._solved = book.learnt_from
             count, memory = self.accuracy["labels"], self.project.memory
             earlier = [each for each in memory.get("history", []) if each[0] < count]
             memory.keep(history=[*earlier, [count, self.accuracy["accuracy"]]])
@@ -194,6 +205,7 @@ class Session:
                         self.live = LiveMap(field)
                     centre = self.view.get("cell") or [side / 2 for side in field.shape]
                     busy = self.live.advance(self.learner.model, self.judge, centre)
+                field.problem = ""  # if it has come back, as a network's disk may
             self._stopped.wait(0 if busy else 1 if field.problem else _REST)
 
     def _start(self, work: Callable[[], None]) -> None:
@@ -211,8 +223,8 @@ def _noting(field: Field) -> Iterator[None]:
     """A field that cannot be read is named in the page, and the rest go on."""
     try:
         yield
-    except Refusal as refusal:
-        field.problem = str(refusal)
+    except Exception as error:
+        field.problem = field.problem or _cause(error)
 
 
 def _cause(error: Exception) -> str:

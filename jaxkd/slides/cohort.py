@@ -53,7 +53,7 @@ class Cohort:
                 write_json(self._failure(name), problem)
             problems += filter(None, [problem])
         with guard.locked(self.out, task="-tables"):  # other machines write these too
-            entries, classes = self._entries(mapper, files), self.model.classes
+            entries, classes = self._entries(mapper, files, outlines), self.model.classes
             colours = dict(zip(classes, map(spell, palette(classes, self.model.colours)), strict=True))
             write_page(self.out / "cohort.html", self.study, colours, entries)
             return self.study.write(self.out, entries), problems
@@ -76,11 +76,7 @@ class Cohort:
         if self.options.annotations and not outlines:
             raise Refusal(f"{self.options.annotations} has no outlines for it. Add {name}.geojson.")
         regions = read_regions(outlines, slide.bounds) if outlines else {}
-        record |= {
-            "options": self.options._replace(annotations=None)._asdict(),
-            "mpp": slide.mpp,
-            "given_mpp": file.mpp,
-        }
+        record |= self._asked(outlines) | {"mpp": slide.mpp, "given_mpp": file.mpp}
         record |= {"outlines": key_of([(key, area.wkb) for key, area in regions.items()]), **_told(file, before)}
         whole = before.get("missing_tiles") == 0 and all(path.exists() for path in outputs.values())
         if whole and all(before.get(key) == record[key] for key in ("file", "mapper", "options", "mpp", "outlines")):
@@ -95,6 +91,10 @@ class Cohort:
         write_json(record_path, record)
         return record
 
+    def _asked(self, outlines: Path | None) -> Record:
+        options = {key: getattr(self.options, key) for key in ("stride", "turns", "adapt")}
+        return {"options": options, "annotations": outlines and fingerprint(outlines)}
+
     def _keep_corrections(self, cells: Path) -> None:
         """A map that was corrected in QuPath and saved over itself makes way for the next."""
         if guard.is_edited(cells):
@@ -102,7 +102,7 @@ class Cohort:
             kept = next(path for n in itertools.count(1) if not (path := folder / f"{cells.stem}.{n}.geojson").exists())
             log.info("%s has been edited, and is kept as %s.", cells.name, cells.rename(kept))
 
-    def _entries(self, mapper: Record, files: Mapping[str, SlideFile]) -> list[Entry]:
+    def _entries(self, mapper: Record, files: Mapping[str, SlideFile], outlines: Mapping[str, Path]) -> list[Entry]:
         """The slides that are given, and any others that this model has mapped into the folder."""
         records = {name: each for name, each in self._records().items() if each["mapper"] == mapper and "areas" in each}
         entries = []
@@ -110,8 +110,10 @@ class Cohort:
             file, record = files.get(name), records.get(name, {})
             if file and self._failure(name).exists():
                 record, problem = {}, read_json(self._failure(name))
+            elif file and not self._asked(outlines.get(name)).items() <= record.items():
+                record, problem = {}, _NOT_YET
             else:
-                problem = _damage(record) if record else _NOT_YET
+                problem = _damage(record)
             told: Record = record | ({"path": str(file.path), **_told(file, record)} if file else {})
             known = told["path"], told["patient"], told["carried"], record.get("mpp")
             entries.append(Entry(from_disk(name), *known, record or None, record.get("regions", {}), problem))

@@ -42,8 +42,11 @@ class _Cutter:
     most: int | None
     mpp: float | None  # of the tiles: the first slide sets it, unless it is given or `out` has tiles already
 
-    def wanted(self, slide: Slide, annotations: Path | None, cut: CutRecord) -> tuple[Grid, Wanted]:
-        outlines, cells = qupath.read_labels(annotations, slide.bounds) if annotations else ([], [])
+    def wanted(self, slide: Slide, annotations: Path | None, cut: CutRecord) -> tuple[Grid, Wanted] | None:
+        """None for a map that has no corrections."""
+        outlines, cells, untouched, _ = qupath.read_labels(annotations, slide.bounds) if annotations else ([], [], 0, 0)
+        if untouched and not (outlines or cells):
+            return None
         boxes = [Box.around(cell.area) for cell in cells]
         # A corrected cell shows as much tissue as the model's tiles do.
         self.mpp = self.mpp or slide.mpp * (max(max(box[2:]) for box in boxes) / self.size if boxes else 1)
@@ -200,7 +203,9 @@ def _cut_all(
                 )
             # With none of a slide's tiles left, the user is starting again.
             cut = CutRecord(out, name, earlier.get(name, {}), fresh=not (same and before))
-            grid, wanted = cutter.wanted(slide, outlines.get(name), cut)
+            if not (planned := cutter.wanted(slide, outlines.get(name), cut)):
+                continue
+            grid, wanted = planned
             how = [cutter.stride, cutter.most, fingerprint(outlines[name]) if outlines else None]
             if same and before.get("how", [])[-3:] == how:  # up to 0.4.0, this was all that was recorded
                 cut.assume({(box.x, box.y): claims for box, claims in wanted.items()})

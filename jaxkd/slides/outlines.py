@@ -36,7 +36,7 @@ def tiles_by_class(grid: Grid, outlines: Sequence[Outline], path: Path, needed: 
     if needed and not any(row.any() for row in pure.values()):
         raise Refusal(
             f"{path} has no classified area that holds a tile of {grid.slide.path.name}. "
-            + (causes[0] if causes else "Give the annotations a class, or change that of a map's cells.")
+            + (causes[0] if causes else "Give the annotations a class.")
         )
     return {name: [grid.tile_box(*place) for place in places[row]] for name, row in pure.items()}
 

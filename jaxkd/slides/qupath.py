@@ -72,8 +72,8 @@ def read_objects(path: Path, bounds: Box) -> Objects:
     return Objects(outlines, corrected, untouched, others)
 
 
-def read_labels(path: Path, bounds: Box) -> tuple[list[Outline], list[Outline]]:
-    """The outlines that have a class, and the corrected cells."""
+def read_labels(path: Path, bounds: Box) -> Objects:
+    """With only the outlines that have a class."""
     found = read_objects(path, bounds)
     outlines = [each for each in found.outlines if each.label]
     if passed_over := found.others + len(found.outlines) - len(outlines):
@@ -82,7 +82,7 @@ def read_labels(path: Path, bounds: Box) -> tuple[list[Outline], list[Outline]]:
         log.info(
             "%s: %d cell(s) of a map are corrected, and %d untouched.", path, len(found.corrected), found.untouched
         )
-    return outlines, found.corrected
+    return found._replace(outlines=outlines)
 
 
 def _predicted(identity: Any, told: Mapping[str, Any]) -> set[bytes]:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import threading
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,7 +23,7 @@ def _remove(path: Path) -> None:
 def atomically(target: Path) -> Iterator[Path]:
     """A path to write a file or a new folder at, which becomes `target` only if all goes well."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name.lstrip('.')[:150]}.partial{os.getpid()}")
+    draft = target.with_name(f".{target.name.lstrip('.')[:150]}.partial{os.getpid()}-{threading.get_ident():x}")
     _remove(draft)
     try:
         yield draft

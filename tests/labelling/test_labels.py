@@ -9,6 +9,7 @@ from sklearn.kernel_ridge import KernelRidge
 import jaxkd
 from jaxkd.fewshot.head import RIDGE, solve
 from jaxkd.fewshot.interim import Interim, Scored
+from jaxkd.labelling.fields import SlideField
 from jaxkd.labelling.labels import Labels
 from jaxkd.labelling.project import Project
 from jaxkd.slides.formats import Box
@@ -89,3 +90,32 @@ def test_a_view_is_the_slides_pixels_and_white_beyond_them(tmp_path, monkeypatch
     pixels = making.mosaic([[0, 1], [2, 1]])
     view = np.asarray(Slide(making.write_leica(tmp_path / "a.scn", pixels, 310, 205)).view(Box(300, 200, 64, 64), 64))
     np.testing.assert_array_equal(view, np.pad(pixels, ((5, 11), (10, 6), (0, 0)), constant_values=255))
+
+
+def test_a_skip_never_replaces_a_label_but_does_change_what_is_learnt_from(tiles, tmp_path):
+    labels = opened(tiles, tmp_path / "out")
+    first, second = labels.project.tiles[:2]
+    labels.set_class(None, "a")
+    labels.put([first], "a")
+    before = labels.book
+    labels.put([first, second], "")
+    assert labels.book.labels == before.labels and labels.book.learnt_from != before.learnt_from
+
+
+def test_a_slides_tiles_are_never_of_another_size_scale_or_scan(tmp_path):
+    def first_tile(size=None, mpp=None):
+        labels = opened(tmp_path / "a.tif", tmp_path / "out", size=size, mpp=mpp, kind="slide")
+        field = SlideField(labels.project, "a")
+        labels.project.memory.keep(slides={"a": field.record})
+        return labels, field.tiles([0])[0]
+
+    making.write_slide(tmp_path / "a.tif", making.mosaic([[0, 1], [2, 1]]))
+    first_tile(24)
+    labels, tile = first_tile(32)
+    assert tile.pixels().shape == (32, 32, 3)
+    labels.put([tile], "")
+    with pytest.raises(jaxkd.Refusal, match=r"cut as 0\.5"):
+        first_tile(mpp=0.25)
+    making.write_slide(tmp_path / "a.tif", making.mosaic([[1, 1], [2, 1]]))
+    with pytest.raises(jaxkd.Refusal, match="another file called a"):
+        first_tile()

@@ -48,8 +48,7 @@ def test_a_round_of_correcting_is_three_commands_and_loses_nothing(tmp_path, mon
     assert (tmp_path / "maps" / "corrected" / "a.1.geojson").read_text() == corrected != cells.read_text()
     jaxkd.tile("a.tif", "tiles", annotations="a.geojson")
     assert labels(tmp_path / "tiles")[0, 0] == "tumour"
-    with pytest.raises(jaxkd.Unfinished, match="change that of a map's cells"):
-        jaxkd.tile("a.tif", "tiles", annotations="maps")
+    assert jaxkd.tile("a.tif", "tiles", annotations="maps") == []
 
 
 @pytest.mark.parametrize("export", ["new ids", "no measurements", "listed measurements", "as annotations"])
@@ -70,7 +69,7 @@ def test_untouched_cells_are_never_labels_however_they_are_exported(tmp_path, ex
             told["measurements"] = [{"name": name, "value": value} for name, value in chances.items()]
         told["objectType"] = "annotation" if export == "as annotations" else "tile"
     path.write_text(json.dumps(features))
-    outlines, cells = qupath.read_labels(path, bounds)
+    outlines, cells, *_ = qupath.read_labels(path, bounds)
     assert not outlines and [(cell.label, Box.around(cell.area)) for cell in cells] == [("d", Box(9, 0, 9, 9))]
 
 

@@ -115,6 +115,8 @@ def test_a_study_is_divided_between_machines_and_gathered_by_slide_and_patient(m
     page = (out / "cohort.html").read_text()
     assert re.findall('<li><a href="#(.*?)"', page)[:2] == ["gone", "unscaled"]
     assert all((out / name).exists() for name in re.findall('src="(.*?)"', page)) and page.count("<img") == 3
+    jaxkd.predict(model, table, out, turns=True, part=(0, 1))
+    assert not any(row["tiles"] for row in read_csv(out / "areas.csv"))
     jaxkd.predict(model, tmp_path / "a.tif", out)
     assert [row["Block"] for row in read_csv(out / "areas.csv")] == ["1", "2", "1"]
 

@@ -60,6 +60,8 @@ def summarise(config: ConfigDict, cells: Sequence[Cell], workdir: Path) -> list[
 def _notes(results: dict[Cell, Row]) -> list[str]:
     """The cells' own, such as whether test and training tiles share slides."""
     notes = list(dict.fromkeys(note for each in results.values() for note in each["notes"]))
+    if len({each.get("version") for each in results.values()}) > 1:
+        notes.append("Its cells were run by different versions of jaxkd, whose methods may differ: see the changelog.")
     tested = {cell.seed: frozenset(_outcomes(cell)) for cell in {cell.seed: cell for cell in results}.values()}
     if len(tested) > len(set(tested.values())) == 1:
         notes.append("Every seed is scored on the same tiles, so the deviation is of training alone.")

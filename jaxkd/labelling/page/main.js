@@ -8,7 +8,7 @@ import { SlideView } from "./slide.js";
 const POLL = 400;  // ms
 const NO_MAP = { names: [], colours: [], labels: new Map(), classes: [], doubt: [] };
 const undoable = JSON.parse(sessionStorage.getItem(location.pathname)) ?? [];  // this tab's own changes
-let state, view, asked, asking, lastLook, shownVersion, unsaved = 0, requests = 0, questions = 0;
+let state, view, asked, asking, failed, lastLook, shownVersion, unsaved = 0, requests = 0, questions = 0;
 
 const page = {
   field: null, map: NO_MAP, pending: new Set(), chosen: null, tool: "click", layer: "classes", moving: false,
@@ -33,25 +33,31 @@ const page = {
   },
 
   async label(cells) {
-    const label = page.tool === "eraser" ? null : page.chosen;
+    const label = page.tool === "eraser" ? null : state.classes.find(each => each.name === page.chosen)?.name;
     cells.forEach(cell => page.pending.add(cell));
     view.redraw();
-    if (page.tool !== "eraser" && !label) toast("Add a class first, on the right.");
+    if (page.tool !== "eraser" && !label) toast("Add or choose a class first, on the right.");
     else if (cells.length) await page.change(`fields/${page.field}/labels`, { cells, label });
     cells.forEach(cell => page.pending.delete(cell));
     view?.redraw();
+  },
+
+  async changeClass(change) {
+    const before = state.classes.map(each => each.name), follows = !change.old || change.old === page.chosen;
+    if (!(await page.change("classes", change)) || !follows) return;
+    set({ chosen: state.classes.find(each => !before.includes(each.name))?.name ?? change.name });
   },
 
   change: (path, body) => saving(async () => undoable.push((await ask(path, body)).change)),
 };
 
 async function saving(work) {
-  $("#saved").textContent = "Saving…";
-  unsaved++;
+  if (!unsaved++) [failed, $("#saved").textContent] = [false, "Saving…"];
   const failure = await inTurn(work).then(() => null, error => error);
   sessionStorage.setItem(location.pathname, JSON.stringify(undoable.slice(-100)));
   if (failure) toast(`Not saved. ${failure.message}`);
-  if (!--unsaved || failure) $("#saved").textContent = failure ? "Not saved" : "✓ Saved";
+  failed ||= !!failure;
+  if (!--unsaved || failed) $("#saved").textContent = failed ? "Not saved" : "✓ Saved";
   await refresh();
   return !failure;
 }
@@ -124,7 +130,7 @@ async function refresh() {
     const fresh = await ask("state");
     if (own < (state?.request ?? 0)) return;
     state = { ...fresh, request: own };
-    if (!state.classes.some(each => each.name === page.chosen)) page.chosen = state.classes[0]?.name ?? null;
+    if (page.field === null) page.chosen = state.classes[0]?.name;
     if (page.field === null) await open(state.current);
     showPanel(state, page);
     if (page.tool === "ask" && !asking && state.pool.asks) nextQuestion();
@@ -137,6 +143,7 @@ async function refresh() {
     document.body.dataset.shown = version;
   } catch (error) {
     showNotices([error.message]);
+    [$("#status").textContent, $("#progress").value, $("#save").disabled] = ["", 0, true];
   }
 }
 
@@ -177,12 +184,12 @@ $("#undo").onclick = undo;
 $("#skip").onclick = () => answer("");
 $("#save").onclick = () => inTurn(() => ask("save", {})).then(refresh, error => toast(error.message));
 $("#fields").onchange = event => (event.target.blur(), open(Number(event.target.value)));
-$("#adding").onsubmit = async event => {
+$("#adding").onsubmit = event => {
   event.preventDefault();
   const input = event.target.elements.name, name = input.value;
   input.value = "";
   input.blur();  // so that the number keys work at once
-  if (await page.change("classes", { name })) set({ chosen: state.classes.at(-1).name });
+  page.changeClass({ name });
 };
 
 set({});

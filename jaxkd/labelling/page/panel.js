@@ -34,7 +34,7 @@ function showClasses(state, page) {
   $("#classes").replaceChildren(...state.classes.map((each, place) => {
     const swatch = element("i"), recall = state.accuracy?.recalls[each.name];
     swatch.style.background = each.colour;
-    const figures = count(each.count) + (typeof recall === "number" ? ` · ${percent(recall)}` : "");
+    const figures = count(each.count) + (typeof recall === "number" ? ` · ${percent(recall)} found` : "");
     const pick = element(
       "button",
       { className: "pick", ariaPressed: each.name === page.chosen, onclick: () => page.choose(each.name) },
@@ -55,7 +55,7 @@ function edit(own, state, page) {
   into.replaceChildren(new Option("No other class", ""), ...others);
   dialog.onclose = () => {
     const change = { remove: {}, keep: { name: into.value || name.value, colour: colour.value, merge: !!into.value } }[dialog.returnValue];
-    if (change) page.change("classes", { old: own.name, ...change });
+    if (change) page.changeClass({ old: own.name, ...change });
   };
   dialog.showModal();
 }
@@ -70,13 +70,12 @@ function showAccuracy({ accuracy, history }, labelled) {
   const few = labelled.filter(each => each.count < FEW).map(each => each.name);
   const interval = element("span", { className: "quiet" }, ` (${accuracy.accuracy_interval.map(percent).join("–")})`);
   $("#accuracy").replaceChildren(element("b", {}, percent(accuracy.accuracy)), ` of ${count(accuracy.labels)} labels`, interval);
-  $("#meaning").textContent = [
-    few.length ? `Give ${few.join(", ")} at least ${FEW} labels.` : "Stop when this levels off and the map looks right.",
-    `Held out ${accuracy.folds}.`,
-    accuracy.folds === "by slide" ? "" : "That says little of a new slide.",
-    "It scores your labels, not the map: corrections and answers are harder than most cells.",
-    ...accuracy.notes.slice(0, 1),
-  ].join(" ");
+  $("#meaning").replaceChildren(...[
+    few.length ? `Give ${few.join(", ")} at least ${FEW} labels, in different places.` : "Stop when this levels off and the classes look right.",
+    `Each label is hidden and then predicted. They are held out ${accuracy.folds}${accuracy.folds === "by slide" ? "" : ", which says little of a new slide"}.`,
+    "Corrections and answers are harder than most tiles, so they lower it.",
+    ...(few.length ? [] : accuracy.notes.slice(0, 1)),
+  ].map(text => element("p", {}, text)));
 }
 
 function drawCurve(history) {
@@ -118,7 +117,7 @@ function showProgress(state, page, taught) {
     : !taught ? [`All ${count(all)} are ready for your labels.`, 1]
     : state.settled ? ["This is the map that will be saved.", 1]
     : ["Refining the map…"];
-  $("#status").textContent = text;
+  $("#status").textContent = document.body.matches(".tiles-only") ? text.replace("the map", "the prediction") : text;
   if (share === undefined) $("#progress").removeAttribute("value");
   else $("#progress").value = share;
   $("#save").disabled = !taught || !!state.saving.doing;
