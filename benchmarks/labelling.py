@@ -22,7 +22,8 @@ from jaxkd.support.tables import write_table
 
 SLIDES, MAPPED_WHOLE, LABELS, ANSWERS = 20, 3, 500, 72
 # From the click until the map that holds its label has been drawn.
-_TIMED_CLICK = """([x, y]) => new Promise(resolve => {
+_TIMED_CLICK = """([x, y]) => new Promise((resolve, reject) => {
+  setTimeout(reject, 20000);
   const labels = () => document.body.dataset.shown.split(" ")[0], before = labels(), start = performance.now();
   new MutationObserver(() => labels() !== before && requestAnimationFrame(() => resolve(performance.now() - start)))
     .observe(document.body, { attributes: true });
@@ -41,12 +42,12 @@ def speed(folder: Path) -> None:
             page.goto(server.address)
             page.wait_for_selector(".tissue:has(img):not(:has(img:not(.leaflet-tile-loaded)))", state="attached")
             print(f"The slide is on screen after {time.monotonic() - start:.1f} s.", flush=True)
-            cells = random.choice(170, (LABELS, 2)) @ (server.ask("fields/0")["shape"][1], 1)
+            cells = np.c_[np.divmod(random.choice(170**2, LABELS, replace=False), 170)] @ (server.ask("fields/0")["shape"][1], 1)
             for number, own in enumerate(np.array_split(cells, 8)):
                 server.ask("classes", {"name": f"class {number}"})
                 server.ask("fields/0/labels", {"cells": own.tolist(), "label": f"class {number}"})
             state = server.wait(lambda state: state["settled"], 3600)
-            print(f"{state['embedded'][1]} cells and {state['accuracy']['labels']} labels.")
+            print(f"{state['embedded'][1]} cells and {state['accuracy']['labels']} labels.", flush=True)
             page.wait_for_timeout(1000)
             times = []
             for pause in random.uniform(0.5, 3, 30):  # so that most come while a head is being solved or applied

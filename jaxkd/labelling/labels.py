@@ -13,10 +13,10 @@ from jaxkd.data.colours import free_colour, is_colour
 from jaxkd.data.label_tables import MISSING, Columns
 from jaxkd.data.sources import find_tiles
 from jaxkd.data.tiles import Tile, origin_of
-from jaxkd.labelling.project import LABELS, Project
+from jaxkd.labelling.project import LABELS, Project, has_rows
 from jaxkd.support.errors import Refusal
 from jaxkd.support.files import canonical, from_disk, make_lasting
-from jaxkd.support.tables import read_table, write_table
+from jaxkd.support.tables import write_table
 
 MOST_LABELS, MOST_CLASSES, _LONGEST_NAME, _MOST_UNDONE = 20_000, 100, 80, 200
 _COLUMNS = ("path", "label", "slide", "patient", "x", "y", "mpp", "colour")
@@ -69,7 +69,7 @@ class Labels:
             if not self.table.exists() or self._stamp() == self._written:
                 return
             stamp, columns = self._stamp(), Columns(split=None, carried=True)
-            tiles = find_tiles(self.table, columns=columns) if read_table(self.table) else []
+            tiles = find_tiles(self.table, columns=columns) if has_rows(self.table) else []
             self.book, self._written = self._with(tiles, Book({}, self.book.colours)), stamp
             self.version += 1
 

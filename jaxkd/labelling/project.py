@@ -93,7 +93,7 @@ class Project:
         tiles = [] if files else with_groups([tiles], config.data.group_by)
         _check_sources(tiles, known, annotations if not files else None)
         records = memory.get("slides", {})
-        if (out / LABELS).exists() and read_table(out / LABELS):  # whoever wrote them
+        if has_rows(out / LABELS):  # whoever wrote them
             memory.keep(labelled=True)
         slides = {name: file.as_before(records.get(name, {})) for name, file in named(files, records).items()}
         tile_size, tile_mpp = _scale(memory, slides, known, tiles, size, target_mpp or config.data.mpp)
@@ -112,6 +112,10 @@ class Project:
     @property
     def mpp(self) -> float | None:
         return self.config.data.mpp
+
+
+def has_rows(table: Path) -> bool:
+    return table.exists() and bool(read_table(table, lambda cell: cell.lower() == "path"))
 
 
 def _check_sources(tiles: Sequence[Tile], known: Sequence[Tile], annotations: object) -> None:

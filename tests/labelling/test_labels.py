@@ -55,7 +55,7 @@ def test_a_table_that_is_edited_meanwhile_keeps_its_rows_and_columns(tiles, tmp_
     labels = opened(tiles, tmp_path / "out", labelled=[tiles])
     labels.take_in(labels.project.labelled[:2], {})
     first, second = (tile.path for tile in labels.project.tiles[:2])
-    (table := tmp_path / "out" / "labels.csv").write_text(f"path;label;note\n{first};Fat;torn\n{second};muscle;\n")
+    (table := tmp_path / "out" / "labels.csv").write_text(f"Path;Label;note\n{first};Fat;torn\n{second};muscle;\n")
     labels.put([dataclasses.replace(labels.project.tiles[2], carried=None)], "fat")
     rows = [(row["label"], row["note"]) for row in support.read_csv(table)]
     assert rows == [("fat", "torn"), ("muscle", ""), ("fat", "")]

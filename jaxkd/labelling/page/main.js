@@ -130,7 +130,7 @@ async function refresh() {
     const fresh = await ask("state");
     if (own < (state?.request ?? 0)) return;
     state = { ...fresh, request: own };
-    if (page.field === null) page.chosen = state.classes[0]?.name;
+    page.chosen ??= state.classes[0]?.name;  // but never in place of one that has gone
     if (page.field === null) await open(state.current);
     showPanel(state, page);
     if (page.tool === "ask" && !asking && state.pool.asks) nextQuestion();
