@@ -42,7 +42,10 @@ def speed(folder: Path) -> None:
             page.goto(server.address)
             page.wait_for_selector(".tissue:has(img):not(:has(img:not(.leaflet-tile-loaded)))", state="attached")
             print(f"The slide is on screen after {time.monotonic() - start:.1f} s.", flush=True)
-            cells = np.c_[np.divmod(random.choice(170**2, LABELS, replace=False), 170)] @ (server.ask("fields/0")["shape"][1], 1)
+            cells = np.c_[np.divmod(random.choice(170**2, LABELS, replace=False), 170)] @ (
+                server.ask("fields/0")["shape"][1],
+                1,
+            )
             for number, own in enumerate(np.array_split(cells, 8)):
                 server.ask("classes", {"name": f"class {number}"})
                 server.ask("fields/0/labels", {"cells": own.tolist(), "label": f"class {number}"})

@@ -29,4 +29,4 @@ def run(options: argparse.Namespace) -> None:
     from jaxkd.slides.cutting import tile
 
     given = {name: getattr(options, name) for name in ("size", "target_mpp", "annotations", "mpp", "stride", "most")}
-    print(f"{len(tile(options.slides, options.out, **given))} tiles are in {options.out}")
+    print(f"Cut or kept {len(tile(options.slides, options.out, **given))} tiles in {options.out}")

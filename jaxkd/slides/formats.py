@@ -3,6 +3,7 @@
 import functools
 import itertools
 import threading
+import weakref
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -115,7 +116,9 @@ class _Tiff:
         unit = _MICRONS_BY_TIFF_UNIT.get(first.resolutionunit, 0)
         across, down = (unit / each if each > 1 else 0.0 for each in first.resolution)
         self.mpp = _ome_mpp(file) or (across, down)
-        self.tile = functools.lru_cache(max(4, _CACHE_BYTES // (4 * first.tilewidth * first.tilelength)))(self._tile)
+        # Through a weak reference, or the cache would outlive the slide until the next collection of garbage.
+        most = max(4, _CACHE_BYTES // (4 * first.tilewidth * first.tilelength))
+        self.tile = functools.lru_cache(most)(functools.partial(_Tiff._tile, weakref.proxy(self)))
         if first.dtype == np.uint16:
             stored = np.flatnonzero(self.levels[-1].databytecounts)
             if all(self._segment(-1, index).max() < 1 << 14 for index in stored[:: 1 + len(stored) // 64]):

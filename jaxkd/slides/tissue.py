@@ -85,7 +85,8 @@ def _survey(grid: Grid) -> tuple[Evidence, np.ndarray, np.ndarray, np.ndarray]:
     count = int(np.clip(round(min(grid.step) * grid.slide.mpp / _FINE_PART), 1, _MOST_FINE_PARTS))
     marked = np.ones((rows, columns, count, count), bool)
 
-    def judge(row: int, column: int, span: int) -> None:
+    def judge(row: int, column: int, span: int) -> bool:
+        """False where the file is damaged."""
         box, judged = grid.cells(row, column, span, span), found[:, row : row + span, column : column + span]
         corner = (box.x - bounds.x, box.y - bounds.y) * 2
         left, top, right, bottom = (round(each * scale) for each in np.add((0, 0, box.width, box.height), corner))
@@ -93,9 +94,7 @@ def _survey(grid: Grid) -> tuple[Evidence, np.ndarray, np.ndarray, np.ndarray]:
         try:
             seen = grid.slide.read(box, max(width, right - left), max(height, bottom - top), sharp=False)
         except Unreadable:
-            for down, across in np.ndindex(judged.shape[1:] if span > 1 else (0, 0)):
-                judge(row + down, column + across, 1)
-            return
+            return False
         if right > left and bottom > top:
             picture.paste(Image.fromarray(seen).resize((right - left, bottom - top), Image.Resampling.BOX), (left, top))
         samples = np.asarray(Image.fromarray(seen).resize((width, height), Image.Resampling.BOX))
@@ -104,11 +103,12 @@ def _survey(grid: Grid) -> tuple[Evidence, np.ndarray, np.ndarray, np.ndarray]:
             for count, step, side, length in zip(judged.shape[1:], grid.step, box[:1:-1], (height, width), strict=True)
         )
         judged[:], marked[row : row + span, column : column + span] = _by_cell(samples, down, across, count)
+        return True
 
-    for _ in ahead(
-        lambda corner: judge(*corner, span), itertools.product(range(0, rows, span), range(0, columns, span))
-    ):
-        pass
+    corners = list(itertools.product(range(0, rows, span), range(0, columns, span)))
+    for (row, column), whole in zip(corners, ahead(lambda corner: judge(*corner, span), corners), strict=True):
+        for down, across in () if whole else np.ndindex(found[0, row : row + span, column : column + span].shape):
+            judge(row + down, column + across, 1)
     return Evidence(*found[:-1]), found[-1], np.asarray(picture), marked
 
 

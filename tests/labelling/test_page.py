@@ -1,6 +1,7 @@
 """The page in a real Chromium, and its server in a process of its own."""
 
 import base64
+import re
 import socket
 import urllib.error
 
@@ -49,12 +50,12 @@ def add_classes(page, *names):
 
 
 def counts(page, *expected):
-    expect(page.locator(".pick .quiet")).to_contain_text([str(each) for each in expected])
+    expect(page.locator(".pick .quiet")).to_have_text([re.compile(rf"^{each}\b") for each in expected])
 
 
 def at(row, column):
     """On the screen, of a slide of 6×6 cells that has just been opened."""
-    return 490 + (column - 2.5) * 109, 383 + (row - 2.5) * 109
+    return 480 + (column - 2.5) * 109, 383 + (row - 2.5) * 109
 
 
 def test_a_slide_is_labelled_outlives_a_kill_and_is_saved_as_it_was_shown(browser, flags, tmp_path):

@@ -1,17 +1,20 @@
 import dataclasses
+import gc
 import json
 import re
+from functools import partial
 
 import h5py
 import numpy as np
 import pytest
 import shapely
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxkd
 from jaxkd import cli
-from jaxkd.slides import cohort
+from jaxkd.slides import cohort, formats
 from jaxkd.slides.grid import Grid, in_reading_order
 from jaxkd.slides.ratios import parse_ratio
 from jaxkd.slides.reading import Slide
@@ -152,3 +155,19 @@ def test_embeddings_are_those_of_the_tiles_at_their_coordinates(model, finished,
     before = written[0].stat().st_mtime_ns
     assert cli.main(["embed", str(finished[1]), str(slide), f"--out={tmp_path / 'out'}", "--model-mpp=0.5"]) == 0
     assert written[0].stat().st_mtime_ns == before
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.ome.tif"])
+def test_a_slides_memory_is_freed_before_the_next_is_opened(model, tmp_path, name):
+    tifffile.imwrite(tmp_path / name, mosaic(HALVES), tile=(32, 32))
+    gc.collect()
+    gc.disable()
+    try:
+        for number, command in enumerate([partial(jaxkd.predict, model), partial(jaxkd.embed, model), jaxkd.tile]):
+            command(tmp_path / name, tmp_path / str(number), mpp=MPP)
+            held = [each for each in gc.get_objects() if type(each) in (formats._Pyramid, formats._Tiff)]
+            assert not [
+                each for each in held if str(tmp_path) in str(getattr(each, "path", None) or each.file.filehandle.path)
+            ]
+    finally:
+        gc.enable()

@@ -131,12 +131,12 @@ export class SlideView {
     Object.assign(pen, { imageSmoothingEnabled: false, globalAlpha: layer === "doubt" ? Math.min(1, 2 * opacity) : opacity });
     pen.drawImage(this.cells, 0, 0, this.columns * wide, this.rows * tall);
     pen.globalAlpha = 1;
-    const thickness = Math.max(1.5, Math.min(4, wide / 7));
+    const thickness = Math.max(1.5, Math.min(4, wide / 10));
     const frame = (cell, colour, dashes) => {
       const left = (cell % this.columns) * wide, top = Math.floor(cell / this.columns) * tall, inset = Math.min(thickness, wide / 4);
       if (Math.abs(left - x * side) > side + wide || Math.abs(top - y * side) > side + tall) return;
       pen.setLineDash(dashes);
-      for (const [strokeStyle, lineWidth] of [["#000", thickness + 2], [colour, thickness]])
+      for (const [strokeStyle, lineWidth] of [["#000", thickness + 1.5], [colour, thickness]])
         Object.assign(pen, { strokeStyle, lineWidth }).strokeRect(left + inset, top + inset, wide - 2 * inset, tall - 2 * inset);
     };
     map.labels.forEach((own, cell) => frame(cell, map.colours[own], []));
