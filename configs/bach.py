@@ -14,13 +14,12 @@ def get_config() -> ConfigDict:
     config.data.update(public="bach", test_share=0.3, stain="vahadane")
     config.views.update(rotation=25, zoom=0.15, intensity=0.05)
     config.train.update(
-        steps=200,
+        steps=450,
         batch_size=8,
         optimizer="adamw",
         learning_rate=5e-4,
         head_start="probe",
         frozen_stages=1,
-        checkpoint_every=200,
         weight_decay=0.05,
         schedule="cosine",
         warmup=0.1,

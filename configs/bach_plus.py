@@ -8,6 +8,7 @@ from jaxkd.config import load_config
 def get_config() -> ConfigDict:
     config = load_config("bach")
     config.teacher.update(name="dinov2_small", input_size=336, rate_share=0.06, frozen_stages=2)
+    config.train.steps = 200
     config.loss.alpha = 0.5
     config.sweep.update(methods="longer,bilateral", published="")
     return config
