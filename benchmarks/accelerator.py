@@ -16,8 +16,8 @@ from jaxkd.methods.registry import BILATERAL, METHODS
 from jaxkd.support.files import read_json, write_json
 
 _TO_SAVE = 45  # seconds that a run gets, to write its checkpoint
-_SMALL = {"model.name": "mobilenet_v3_small", "model.input_size": 32, "views.local_size": 16, "train.steps": 2}
-_SMALL |= {"teacher.name": "mobilenet_v3_small", "teacher.input_size": 32, "train.batch_size": 8}
+_SMALL = {"model.name": "resnet18", "model.input_size": 32, "views.local_size": 16, "train.steps": 2}
+_SMALL |= {"teacher.name": "resnet18", "teacher.input_size": 32, "train.batch_size": 8}
 
 
 def parts(options: argparse.Namespace) -> dict[str, list[str]]:
@@ -30,7 +30,7 @@ def parts(options: argparse.Namespace) -> dict[str, list[str]]:
         return {name: ["jaxkd", "sweep", f"--config={config}", f"--workdir={options.out / name}", *flags]}
 
     def timed(case: str) -> dict[str, list[str]]:
-        small = ["Step, mobilenet_v3_small, 12×", "--rounds=1", "--peers", "float32"]
+        small = ["Step, resnet18, 12×", "--rounds=1", "--peers", "float32"]
         return {case: ["benchmarks.run", *(small if options.rehearse else [case, "--peers", "bf16", "compiled"])]}
 
     every = {"sweep__methods": ",".join([*METHODS, BILATERAL]), "teacher__name": "mobilenet_v2"}
