@@ -84,11 +84,14 @@ def kind_of(path: Path, tile_side: int, photos_are_tiles: bool = False) -> str:
     """
     if path.suffix.lower() in {*SLIDE_SUFFIXES, ".dcm"}:
         return "slide"
+    is_tiff = path.suffix.lower() in (".tif", ".tiff")
+    if photos_are_tiles and not is_tiff:
+        return "tile"
     try:
         with any_size(path) as image:
-            (width, height), side, tiled = image.size, max(image.size), _TILE_WIDTH_TAG in getattr(image, "tag_v2", ())
+            side, tiled = max(image.size), _TILE_WIDTH_TAG in getattr(image, "tag_v2", ())
     except Exception:  # image decoders raise many kinds. A large TIFF that Pillow cannot open may still be a slide
-        return "slide" * (path.suffix.lower() in (".tif", ".tiff") and path.is_file() and path.stat().st_size > 1 << 18)
-    if photos_are_tiles:
-        return "slide" if width * height > MOST_PIXELS or (tiled and side > tile_side) else "tile"
+        return "slide" * (is_tiff and path.is_file() and path.stat().st_size > 1 << 18)
+    if photos_are_tiles and not tiled:
+        return "tile"
     return "slide" if side > (tile_side if tiled else max(_TIMES_A_TILE * tile_side, _LEAST_SIDE)) else "tile"

@@ -2,12 +2,15 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from jaxkd.data.tiles import Tile
 from jaxkd.labelling.fields import Field
-from jaxkd.labelling.labels import Book
+from jaxkd.labelling.labels import Book, write_labels
+from jaxkd.support import guard
+from jaxkd.support.errors import Refusal
 from jaxkd.support.threads import in_batches
 
 SIZE = 3000
@@ -17,11 +20,8 @@ _AT_A_TIME = 128
 
 def sampled(field: Field, count: int) -> Iterator[dict[int, Tile]]:
     """The same tiles at every start, some at a time."""
-    return (field.tiles(cells.tolist()) for cells in in_batches(_drawn(field, count), _AT_A_TIME))
-
-
-def _drawn(field: Field, count: int) -> np.ndarray:
-    return np.random.default_rng(0).permutation(field.worth_asking())[:count]
+    drawn = np.random.default_rng(0).permutation(field.worth_asking())[:count]
+    return (field.tiles(cells.tolist()) for cells in in_batches(drawn, _AT_A_TIME))
 
 
 class Pool:
@@ -35,6 +35,15 @@ class Pool:
     @property
     def can_ask(self) -> bool:
         return self.is_whole or len(self.places) >= _ENOUGH_TO_ASK
+
+    def finish(self, table: Path) -> None:
+        """The table is in the inputs' order, whichever was sampled first."""
+        if not self.tiles:
+            raise Refusal("No tissue was found in these inputs, so there is nothing to map.")
+        order = sorted(self.places, key=self.places.__getitem__)
+        with guard.output(table) as draft:
+            write_labels(draft, Book({key: self.tiles[key] for key in order}, {}))
+        self.is_whole = True
 
     def question(self, book: Book, choose: Callable[[Book, Sequence[str]], list[str]]) -> tuple[int, int] | None:
         """A round lasts until it is answered, or as many labels have been given some other way."""

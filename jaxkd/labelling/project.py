@@ -1,7 +1,6 @@
 """What `jaxkd label` was given, and what its folder remembers beside the labels."""
 
 import dataclasses
-import shutil
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,12 +13,12 @@ from jaxkd.data.groups import with_groups
 from jaxkd.data.label_tables import Columns
 from jaxkd.data.sources import find_tiles
 from jaxkd.data.store import usual_scale
-from jaxkd.data.tiles import Tile
+from jaxkd.data.tiles import Tile, origin_of
 from jaxkd.images.resize import Size
 from jaxkd.slides.cutting import USUAL_SIZE, check_scale, scale_beside
 from jaxkd.slides.finding import Inputs, SlideFile, named, sort_inputs
 from jaxkd.support.errors import Refusal, some
-from jaxkd.support.files import read_json, write_json
+from jaxkd.support.files import from_disk, read_json, to_disk, write_json
 from jaxkd.support.tables import read_table
 
 FORMAT = 1
@@ -99,8 +98,9 @@ class Project:
         tile_size, tile_mpp = _scale(memory, slides, known, tiles, size, target_mpp or config.data.mpp)
         if not memory.get("labelled"):  # so anything may still change, and the unlabelled tiles are cut afresh
             memory.keep(slides={})
-            for name in ("tiles", "outlined"):
-                shutil.rmtree(out / name, ignore_errors=True)
+            for path in (*out.glob("tiles/*.png"), *out.glob("outlined/*/*.png")):
+                if (origin := origin_of(from_disk(path.name))) and to_disk(origin.group) in records:
+                    path.unlink()
         memory.keep(tile_size=tile_size, mpp=tile_mpp)
         own = {"data.path": out / LABELS, "data.unlabelled": out / UNLABELLED, "data.mpp": tile_mpp}
         fresh = {f"data.{key}": "" for key in ("group_by", "path_column", "label_column")}

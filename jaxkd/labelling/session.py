@@ -14,7 +14,7 @@ from jaxkd.data.colours import kept_colours
 from jaxkd.data.sources import find_tiles
 from jaxkd.labelling import pool
 from jaxkd.labelling.fields import Field, Gallery, SlideField
-from jaxkd.labelling.labels import Book, Labels, write_labels
+from jaxkd.labelling.labels import Book, Labels
 from jaxkd.labelling.project import UNLABELLED, Project
 from jaxkd.slides.cutting import cut_slides
 from jaxkd.support.errors import Refusal
@@ -111,10 +111,8 @@ class Session:
                     self.labels.held = "The model is being saved. Try again in a moment."
                 self._solve(book := self.labels.book)
                 save_model(self.project)
-            self.labels.held, self.saving = (
-                "",
-                {"doing": "Mapping every slide" if self.project.slides else "Predicting"},
-            )
+            self.labels.held = ""
+            self.saving = {"doing": "Mapping every slide" if self.project.slides else "Predicting"}
             self.saving = {"written": save_maps(self.project, problems.append), "problems": problems, "book": book}
         except Exception as error:
             self.saving = {"problems": [_cause(error)]}
@@ -163,7 +161,7 @@ class Session:
             self.labels.take_in(tiles, kept_colours(tiles))
 
     def _fill_pool(self, learner: "Learner") -> None:
-        """The field in view comes first, and the table is in the inputs' order."""
+        """The field in view comes first."""
         readable = [field for field in self.fields if not field.problem]
         for field in sorted(readable, key=lambda field: field is not self.current):
             with _noting(field):
@@ -175,11 +173,7 @@ class Session:
                     self.judge = self.judge or (learner.unsolved(list(keys)) if keys else None)
                     if self._stopped.is_set():
                         return
-        if not self.pool.tiles:
-            raise Refusal("No tissue was found in these inputs, so there is nothing to map.")
-        order = sorted(self.pool.places, key=self.pool.places.__getitem__)
-        write_labels(self.project.out / UNLABELLED, Book({key: self.pool.tiles[key] for key in order}, {}))
-        self.pool.is_whole = True
+        self.pool.finish(self.project.out / UNLABELLED)
 
     def _solve(self, book: Book) -> None:
         assert self.learner and self.judge
