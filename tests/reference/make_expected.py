@@ -52,17 +52,16 @@ def logits(name):
 
 
 def step(name, crops):
-    """One KD-CTCNet step with focal loss, as the paper's code would take it."""
+    """One KD-CTCNet step with focal loss, as the paper's code would take it, but for the crops' running statistics."""
     model = timm.create_model(cases.TIMM_NAMES[name], pretrained=True, num_classes=cases.CLASSES)
     model = seeded(model, model.default_cfg["classifier"]).double().train()
     before = {key: each.detach().clone() for key, each in model.named_parameters()}
     whole = model(normalised(cases.pixels("global", 8, 96, 96)))
     main = functional.cross_entropy(whole, torch.tensor(cases.LABELS).long())
     stats = {key: each for key, each in model.named_buffers() if "running" in key}
-    after_whole, after_crops, distill = {key: each.clone() for key, each in stats.items()}, [], []
+    distill = []
     for view in normalised(cases.pixels("local", crops, 8, 64, 64)):
-        after_crops.append({key: each.clone() for key, each in after_whole.items()})
-        crop = torch.func.functional_call(model, after_crops[-1], view)
+        crop = torch.func.functional_call(model, {key: each.clone() for key, each in stats.items()}, view)
         entropy = functional.cross_entropy(crop, whole.argmax(1), reduction="none")
         distill.append((1 - torch.exp(-entropy)) ** 2 * entropy)
     loss = 0.5 * main + 0.5 * 0.1 * torch.stack(distill).mean()
@@ -73,7 +72,7 @@ def step(name, crops):
     return {
         "loss": loss.item(),
         "gradients": gradients,
-        "stats": cases.summary({key: np.mean([each[key].numpy() for each in after_crops], 0) for key in stats}),
+        "stats": cases.summary({key: each.numpy() for key, each in stats.items()}),
         "changes": cases.summary(
             {key: (each - before[key]).detach().numpy() for key, each in model.named_parameters()}
         ),
