@@ -22,6 +22,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "data.fraction": (1e-9, 1),
     "data.per_class": (1, math.inf),
     "data.mpp": (0.01, 100),
+    "views.window": (0.1, 1),
     "views.rotation": (0, 180),
     "views.zoom": (0, 0.9),
     "views.intensity": _SHARE,

@@ -66,6 +66,7 @@ class ModelSpec:
     name: str
     weights: str
     input_size: int
+    stages: int  # how many are kept; 0 is all
     dropout: float
     seed: int
     saved: Path | None
@@ -170,7 +171,7 @@ def _saved(config: ConfigDict, role: str) -> Path | None:
 def _model_spec(config: ConfigDict, role: str) -> ModelSpec:
     own, seed = config[role], 2 * config.seed + (role == TEACHER)
     size = own.input_size or config.model.input_size
-    return ModelSpec(own.name, own.weights, size, config.model.dropout, seed, _saved(config, role))
+    return ModelSpec(own.name, own.weights, size, own.stages, config.model.dropout, seed, _saved(config, role))
 
 
 def _data_spec(config: ConfigDict) -> DataSpec:

@@ -18,6 +18,7 @@ class Views:
 
     flips: bool
     quarter_turns: bool
+    window: float
     rotation: float
     zoom: float
     intensity: float
@@ -28,8 +29,14 @@ class Views:
     local_max: float
 
     def whole(self, key: Array, tiles: Array, size: Size) -> Array:
-        """(batch, height, width, 3): each whole tile."""
+        """(batch, height, width, 3): each whole tile, or a window from anywhere in it."""
+        if self.window < 1:
+            tiles = jax.vmap(self._window)(jax.random.split(jax.random.fold_in(key, 2**31), len(tiles)), tiles)
         return jax.vmap(self._vary)(jax.random.split(key, len(tiles)), resample.resize(tiles, size))
+
+    def window_in(self, size: Size) -> Size:
+        """The size of a window, where the whole tile has `size`."""
+        return max(1, round(self.window * size[0])), max(1, round(self.window * size[1]))
 
     def local(self, key: Array, tiles: Array) -> Array:
         """(crops, batch, height, width, 3): small squares from anywhere in each tile."""
@@ -40,6 +47,19 @@ class Views:
     def enlarged(self, key: Array, tiles: Array, size: Size) -> Array:
         """(batch, height, width, 3): one such crop of each tile, in the shape of a whole view."""
         return jax.vmap(functools.partial(self._crop, size))(jax.random.split(key, len(tiles)), tiles)
+
+    def _window(self, key: Array, tile: Array) -> Array:
+        """On whole pixels, so that it is as sharp as the tiles to be predicted."""
+        place_key, turn_key = jax.random.split(key)
+        height, width = self.window_in((tile.shape[0], tile.shape[1]))
+
+        def cut(*size: int) -> Array:
+            top, left = jax.random.randint(place_key, (2,), 0, jnp.array(tile.shape[:2]) - jnp.array(size) + 1)
+            return jax.lax.dynamic_slice(tile, (top, left, 0), (*size, 3))
+
+        if self.quarter_turns and max(height, width) <= min(tile.shape[:2]):  # an oblong one can turn, if it fits
+            return jnp.where(jax.random.bernoulli(turn_key), cut(width, height).swapaxes(0, 1), cut(height, width))
+        return cut(height, width)
 
     def _crop(self, size: Size, key: Array, tile: Array) -> Array:
         place_key, vary_key = jax.random.split(key)

@@ -42,16 +42,18 @@ def run_steps(
     frozen, teach = teaching(recipe, teacher, dataset, rows, mesh)
     checkpoints, seed = Checkpoints(workdir / "checkpoints" / f"phase{lesson.number}"), (lesson.seed, lesson.number)
     stain, start = student.preprocessing.stain, checkpoints.latest()
+    uncut = dataclasses.replace(lesson, views=dataclasses.replace(lesson.views, window=1.0))
+    whole_recipe = Recipe.of(uncut, student, None, dataset.store.scale)
 
     def for_whole_tiles(model: Classifier) -> Classifier:
         steps = range(-(-min(len(rows), statistics.TILES) // train.batch_size))
         whole = (tiles for _, tiles in training_batches(dataset.store, stain, parts, seed, steps, mesh))
-        return dataclasses.replace(model, variables=statistics.of_whole_tiles(recipe, model.variables, whole))
+        return dataclasses.replace(model, variables=statistics.of_whole_tiles(whole_recipe, model.variables, whole))
 
     def trained(state: State) -> Classifier:
         variables = jax.tree.map(np.array, {"params": state.params["network"], "batch_stats": state.stats})
         model = dataclasses.replace(student, variables=variables, graphs=None)
-        return for_whole_tiles(model) if lesson.method.crops else model
+        return for_whole_tiles(model) if lesson.method.crops or lesson.views.window < 1 else model
 
     probing = train.head_start == "probe" and not start and probe.has_new_head(student)
     variables = probe.with_probe(for_whole_tiles(student), dataset) if probing else student.variables

@@ -40,12 +40,12 @@ class Role(NamedTuple):
     field: tuple[float, float] = (1, 1)
 
     @classmethod
-    def of(cls, model: Classifier, tiles: Scale) -> "Role":
+    def of(cls, model: Classifier, tiles: Scale, views: Views) -> "Role":
         (tall, wide), size = tiles.tile_size, model.preprocessing.input_size
         height, width = model.scale.field(tiles.tile_size, tiles.mpp)
         if model.tile_size != tiles.tile_size:  # it keeps its longer side, and takes the field's shape
             size = scaled((height, width), max(size))
-        return cls(model.network, size, (height / tall, width / wide))
+        return cls(model.network, views.window_in(size), (height / tall, width / wide))
 
     def bound(self, dtype: jnp.dtype, variables: Tree, train: bool) -> Bound:
         return Bound(self.network, self.size, dtype, variables, train, self.field)
@@ -67,10 +67,11 @@ class Recipe:
 
     @classmethod
     def of(cls, lesson: Lesson, student: Classifier, teacher: Classifier | None, tiles: Scale) -> "Recipe":
-        roles, train = (Role.of(student, tiles), Role.of(teacher, tiles) if teacher else None), lesson.schedule
+        train, views = lesson.schedule, lesson.views
+        roles = Role.of(student, tiles, views), Role.of(teacher, tiles, views) if teacher else None
         dtype = devices.compute_dtype(train.dtype)
         held = train.fixed_statistics, train.frozen_stages
-        return cls(lesson.method, *roles, lesson.views, dtype, train.optimizer, train.nesterov, *held)
+        return cls(lesson.method, *roles, views, dtype, train.optimizer, train.nesterov, *held)
 
     def learner(self, variables: Tree) -> Bound:
         bound = self.student.bound(self.dtype, variables, train=True)
@@ -86,7 +87,7 @@ class Recipe:
         views_key, method_key = jax.random.split(jax.random.fold_in(key, number))
         # Each model resizes this view for itself, so it is never enlarged here: that would make two resizes.
         roles = filter(None, (self.student, self.teacher))
-        own = tiles.shape[1], tiles.shape[2]
+        own = self.views.window_in((tiles.shape[1], tiles.shape[2]))
         largest = max(role.size if role.field == (1, 1) else own for role in roles)
         return Batch.of(self.views, views_key, tiles, labels, min(largest, own)), method_key
 
