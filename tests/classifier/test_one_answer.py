@@ -8,6 +8,7 @@ import jaxkd
 from jaxkd.data.sources import find_tiles
 from jaxkd.data.store import Store
 from jaxkd.images.scale import Scale
+from jaxkd.images.views import Views
 from jaxkd.training.step import Role
 from tests import support
 from tests.slides.making import fat, tissue
@@ -46,7 +47,9 @@ def test_a_tile_of_another_scale_is_brought_to_the_models_by_one_rule(textured, 
 
 def test_a_teacher_in_the_step_sees_its_own_field(textured):
     model, wide = jaxkd.load(textured, float32=True), tissue("tumour", 2, 2)
-    frozen = Role.of(model, Scale((192, 192), 0.5, (192, 192)), Views(**defaults().views)).bound("float32", model.variables, train=False)
+    frozen = Role.of(model, Scale((192, 192), 0.5, (192, 192)), Views(**jaxkd.config.defaults().views)).bound(
+        "float32", model.variables, train=False
+    )
     assert frozen.field == (0.5, 0.5)
     seen = np.asarray(frozen.whole_inputs(wide[None]))[0]
     np.testing.assert_allclose(seen, model.scale.bring(wide, 0.5), atol=0.51)
