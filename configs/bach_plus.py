@@ -7,8 +7,7 @@ from jaxkd.config import load_config
 
 def get_config() -> ConfigDict:
     config = load_config("bach")
-    config.teacher.update(name="dinov2_small", input_size=336, step_share=0.5, rate_share=0.06, frozen_stages=2)
-    config.train.update(steps=200, learning_rate=5e-4, head_start="probe", head_boost=1, frozen_stages=1)
-    config.loss.alpha = 0.5
+    config.teacher.update(name="dinov2_small", input_size=448, stages=0, frozen_stages=1)
+    config.teacher.update(step_share=0.5, rate_share=0.06)
     config.sweep.update(methods="longer,bilateral", published="")
     return config
