@@ -9,8 +9,7 @@ def get_config() -> ConfigDict:
     config = defaults()
     config.method = "bilateral"
     config.model.update(name="mobilenet_v2", input_size=512, dropout=0.2)
-    # The ResNeXt's last stage knows objects, and tells tissues apart worse than the one before it.
-    config.teacher.update(name="resnext50_32x4d", stages=3, frozen_stages=2, fixed_statistics=True)
+    config.teacher.update(name="resnext50_cut", frozen_stages=2, fixed_statistics=True)
     config.teacher.update(step_share=1 / 3, rate_share=0.6)
     config.data.update(public="bach", test_share=0.3)
     config.views.update(window=0.5, quarter_turns=True, intensity=0.05)

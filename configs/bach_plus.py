@@ -7,7 +7,6 @@ from jaxkd.config import load_config
 
 def get_config() -> ConfigDict:
     config = load_config("bach")
-    config.teacher.update(name="dinov2_small", input_size=448, stages=0, frozen_stages=1)
-    config.teacher.update(step_share=0.5, rate_share=0.06)
+    config.teacher.update(name="dinov2_small", input_size=448, frozen_stages=1, step_share=0.5, rate_share=0.06)
     config.sweep.update(methods="longer,bilateral", published="")
     return config

@@ -37,12 +37,11 @@ def defaults() -> ConfigDict:
         {
             "seed": 0,
             "method": "kdctcnet",
-            "model": {"name": "resnet50", "weights": "pretrained", "input_size": 192, "stages": 0, "dropout": 0.0},
+            "model": {"name": "resnet50", "weights": "pretrained", "input_size": 192, "dropout": 0.0},
             "teacher": {
                 "name": "",
                 "weights": "pretrained",
                 "input_size": placeholder(int),
-                "stages": 0,
                 "step_share": 1.0,
                 "rate_share": 1.0,
                 "fixed_statistics": placeholder(bool),

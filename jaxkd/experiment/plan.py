@@ -66,7 +66,6 @@ class ModelSpec:
     name: str
     weights: str
     input_size: int
-    stages: int  # how many are kept; 0 is all
     dropout: float
     seed: int
     saved: Path | None
@@ -136,6 +135,8 @@ def _phases(config: ConfigDict, texture: TextureSettings) -> list[Phase]:
             return ClosedFormPhase(number, learner, texture)
         if learner == TEACHER:
             implied |= teachers_schedule(config)
+        if config[learner].weights == "random" and not _saved(config, learner):  # there is nothing worth keeping
+            implied |= {"frozen_stages": 0, "fixed_statistics": False}
         own = for_phase(config, number, **implied)
         lesson = Lesson(
             number, METHODS[method], Schedule(**own.train), own.loss.to_dict(), Views(**own.views), own.seed
@@ -171,7 +172,7 @@ def _saved(config: ConfigDict, role: str) -> Path | None:
 def _model_spec(config: ConfigDict, role: str) -> ModelSpec:
     own, seed = config[role], 2 * config.seed + (role == TEACHER)
     size = own.input_size or config.model.input_size
-    return ModelSpec(own.name, own.weights, size, own.stages, config.model.dropout, seed, _saved(config, role))
+    return ModelSpec(own.name, own.weights, size, config.model.dropout, seed, _saved(config, role))
 
 
 def _data_spec(config: ConfigDict) -> DataSpec:

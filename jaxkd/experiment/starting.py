@@ -18,7 +18,7 @@ from jaxkd.images import stain
 from jaxkd.images.glass import is_blank
 from jaxkd.images.preprocessing import Preprocessing, Stain
 from jaxkd.images.resize import scaled
-from jaxkd.models.weights import first_stages, starting_weights
+from jaxkd.models.weights import starting_weights
 from jaxkd.support.errors import Refusal, some
 from jaxkd.support.trees import Tree
 
@@ -73,8 +73,6 @@ def starting_models(plan: Plan, dataset: Dataset, given: Given) -> dict[str, Cla
                 spec.name, len(dataset.classes), spec.weights, spec.seed, f"{role}.weights"
             )
             options["dropout"] = spec.dropout
-        if spec.stages:
-            options, variables = first_stages(spec.name, options, variables, len(dataset.classes), spec.stages)
         steps = Preprocessing(scale.working_size, scaled(scale.tile_size, given.input_side(spec)), colours)
         return Classifier(spec.name, options, dataset.classes, scale.tile_size, scale.mpp, steps, variables, **told)
 

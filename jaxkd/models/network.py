@@ -63,11 +63,6 @@ class Network(nn.Module):
         return {}
 
     @nn.nowrap
-    def cut_options(self, stages: int) -> dict[str, Any]:
-        """The options that make it end after so many stages, if it can."""
-        return {}
-
-    @nn.nowrap
     def texture_size(self, size: tuple[int, int]) -> tuple[int, int]:
         """The size that it takes tiles at, within a texture model of this input size."""
         return size

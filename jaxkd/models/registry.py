@@ -20,6 +20,7 @@ class Architecture(NamedTuple):
     pretrained: str | None  # the Hugging Face repository of its default weights
     layout: str = ""  # resnet or vit, where its shape is read from its weights
     code: str = ""  # a digest of a plug-in's source
+    left_out: tuple[str, ...] = ()  # how the names begin of those of its weights' tensors that it does without
 
 
 def _bottlenecks(*depths: int, **options: Any) -> Callable[..., Network]:
@@ -33,14 +34,16 @@ def _texture(classes: int, backbones: Iterable[Mapping[str, Any]] = (), **option
     return Texture(classes, backbones=tuple(backbone(**each) for each in backbones), **options)
 
 
+_RESNEXT = "timm/resnext50_32x4d.a1h_in1k"
+
 ARCHITECTURES = {
     "resnet18": Architecture(ResNet, "timm/resnet18.tv_in1k"),
     "resnet34": Architecture(functools.partial(ResNet, depths=(3, 4, 6, 3)), "timm/resnet34.tv_in1k"),
     "resnet50": Architecture(_bottlenecks(3, 4, 6, 3), "timm/resnet50.tv_in1k"),
     "resnet101": Architecture(_bottlenecks(3, 4, 23, 3), "timm/resnet101.tv_in1k"),
-    "resnext50_32x4d": Architecture(
-        _bottlenecks(3, 4, 6, 3, groups=32, group_width=4), "timm/resnext50_32x4d.a1h_in1k"
-    ),
+    "resnext50_32x4d": Architecture(_bottlenecks(3, 4, 6, 3, groups=32, group_width=4), _RESNEXT),
+    # The last stage knows objects, and tells tissues apart worse than the one before it.
+    "resnext50_cut": Architecture(_bottlenecks(3, 4, 6, groups=32, group_width=4), _RESNEXT, left_out=("layer4.",)),
     "resnext29_8x64d": Architecture(_bottlenecks(3, 3, 3, groups=8, small_stem=True), None),
     "mobilenet_v2": Architecture(MobileNetV2, "timm/mobilenetv2_100.ra_in1k"),
     "mobilenet_v3_small": Architecture(MobileNetV3Small, "timm/mobilenetv3_small_100.lamb_in1k"),

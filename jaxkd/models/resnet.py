@@ -50,10 +50,6 @@ class ResNet(Network):
         *first, last, unused = self.depths
         return {"depths": [*first, min(last, last_blocks), unused], "every_block": True} if last_blocks else {}
 
-    @nn.nowrap
-    def cut_options(self, stages: int) -> dict[str, Any]:
-        return {"depths": list(self.depths[:stages])}
-
     def texture(self, x: Array) -> list[Array]:
         taps: list[Array] = []
         for index in range(self.stages - 1):

@@ -39,7 +39,9 @@ def starting_weights(name: str, classes: int, source: str, seed: int, key: str) 
 
 def with_new_head(found: layouts.Recognised, classes: int, fault: str) -> Tree:
     network = registry.build(found.architecture, classes, **found.options)
-    return port(shapes(network), found.tensors, fault, {network.head_name})
+    left_out = registry.find(found.architecture).left_out
+    tensors = {name: tensor for name, tensor in found.tensors.items() if not name.startswith(left_out)}
+    return port(shapes(network), tensors, fault, {network.head_name})
 
 
 def torch_name(path: tuple[str, ...]) -> str:
@@ -66,18 +68,3 @@ def port(wanted: Tree, tensors: Mapping[str, np.ndarray], fault: str, fresh: Col
     if unfit:
         raise Refusal(f"{fault}: {some(unfit, 3)} do not fit. Name the architecture that it holds.")
     return traverse_util.unflatten_dict(ported)
-
-
-def first_stages(
-    name: str, options: dict[str, Any], variables: Tree, classes: int, stages: int
-) -> tuple[dict[str, Any], Tree]:
-    """The same network, ending after `stages` in a new head."""
-    whole = registry.build(name, classes, **options)
-    if stages > whole.stages or not (cut := whole.cut_options(stages)):
-        raise Refusal(f"{name} cannot be cut to {stages} stages. A ResNet or ResNeXt can, to as many as it has.")
-    had = traverse_util.flatten_dict(variables)
-    kept = {
-        path: np.zeros(leaf.shape, np.float32) if path[1] == whole.head_name else had[path]
-        for path, leaf in traverse_util.flatten_dict(shapes(registry.build(name, classes, **options | cut))).items()
-    }
-    return options | cut, traverse_util.unflatten_dict(kept)

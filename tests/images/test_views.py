@@ -84,12 +84,12 @@ def test_a_share_of_the_views_is_restained_as_on_the_host():
 
 @pytest.mark.parametrize("turns", [False, True])
 def test_windows_are_unblurred_pieces_from_every_place(turns):
-    ramps = np.dstack([*np.indices((12, 16)), np.zeros((12, 16))]).astype(np.uint8)
-    views = dataclasses.replace(VIEWS, window=0.5, flips=False, quarter_turns=turns)
+    ramps = np.dstack([*np.indices((20, 25)), np.zeros((20, 25))]).astype(np.uint8)
+    views = dataclasses.replace(VIEWS, window=0.8, flips=False, quarter_turns=turns)
     places = set()
-    for window in np.asarray(views.whole(KEY, np.stack([ramps] * 2000), (6, 8))).astype(int):
+    for window in np.asarray(views.whole(KEY, np.stack([ramps] * 600), (16, 20))).astype(int):
         (top, left, _), (bottom, right, _) = window.min((0, 1)), window.max((0, 1)) + 1
         assert sorted(window.reshape(-1, 3).tolist()) == ramps[top:bottom, left:right].reshape(-1, 3).tolist()
         places.add((top, left, bottom - top))
-    turned = {(top, left, 8) for top in range(5) for left in range(11) if turns}
-    assert places == {(top, left, 6) for top in range(7) for left in range(9)} | turned
+    turned = {(0, left, 20) for left in range(10) if turns}
+    assert places == {(top, left, 16) for top in range(5) for left in range(6)} | turned

@@ -6,19 +6,18 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import jaxkd
-from jaxkd.models import registry
+from jaxkd.experiment.plan import plan
 from jaxkd.models.convolution import convolve
-from jaxkd.models.weights import first_stages, starting_weights
-from jaxkd.support.errors import Refusal
+from jaxkd.models.weights import starting_weights
 from jaxkd.training import probe
 from tests import support
 
 
 @pytest.mark.parametrize(("method", "window"), [("kdctcnet", 1), ("sampling", 1), ("finetune", 0.5)])
 def test_training_on_parts_of_tiles_predicts_with_whole_tiles_statistics(tmp_path, method, window):
-    tiles = support.write_tiles(tmp_path / "tiles", 2, (16, 16))
+    tiles = support.write_tiles(tmp_path / "tiles", 2, (24, 24))
     keys = {"method": method, "views__window": window, "data__test_share": 0, "train__batch_size": 6}
-    jaxkd.train(support.config(tiles, train__steps=3, **keys), tmp_path / "run")
+    jaxkd.train(support.config(tiles, train__steps=3, model__input_size=24, **keys), tmp_path / "run")
     model, pixels = jaxkd.load(tmp_path / "run"), support.dataset(tiles).store.resident
     maps = convolve(model.network.normalise(pixels, np.float32), model.variables["params"]["conv1"]["kernel"], 2)
     stats = model.variables["batch_stats"]["bn1"]
@@ -37,7 +36,12 @@ def test_a_probe_as_a_dense_layer_gives_scikit_learns_probabilities(classes):
 
 
 def test_a_frozen_stage_does_not_change_and_a_probe_starts_the_head(tiles, tmp_path):
-    keys = {"method": "finetune", "train__head_start": "probe", "train__frozen_stages": 1, "train__weight_decay": 0.1}
+    keys = {
+        "method": "finetune",
+        "train__head_start": "probe",
+        "phases__1__frozen_stages": 1,
+        "train__weight_decay": 0.1,
+    }
     config = support.config(tiles, train__steps=1, train__learning_rate=0.01, **keys)
     assert jaxkd.train(config, tmp_path)["accuracy"] == 1
     before, after = starting_weights("tiny", 3, "random", 0, "")[1], jaxkd.load(tmp_path).variables
@@ -45,22 +49,28 @@ def test_a_frozen_stage_does_not_change_and_a_probe_starts_the_head(tiles, tmp_p
         jax.tree.map(np.testing.assert_array_equal, before[kind][name], after[kind][name])
 
 
-def test_a_cut_network_computes_the_first_stages_of_the_whole_one():
-    options, whole = {"depths": [1, 1]}, registry.build("tiny", 3, depths=[1, 1])
-    images = np.random.default_rng(0).normal(size=(2, 16, 16, 3)).astype(np.float32)
-    variables = jax.jit(whole.init)(jax.random.key(0, impl="rbg"), images)
-    cut_options, cut = first_stages("tiny", options, variables, 3, 1)
-    found = registry.build("tiny", 3, **cut_options).apply(cut, images, method="features")
-    np.testing.assert_array_equal(found, whole.apply(variables, 0, images, method="stage"))
-    assert set(variables["params"]) - set(cut["params"]) == {"layer2.0"}
-    for name, stages in ("tiny", 2), ("mobilenet_v2", 3):
-        with pytest.raises(Refusal, match=f"{name} cannot be cut to {stages}"):
-            first_stages(name, {}, variables, 3, stages)
+def test_random_weights_are_not_frozen():
+    phases = plan(jaxkd.load_config("bach", {"teacher.weights": "random"})).lessons
+    assert [(each.schedule.frozen_stages, each.schedule.fixed_statistics) for each in phases] == [
+        (0, False),
+        (1, False),
+    ] * 2
 
 
-def test_a_cut_teacher_takes_turns_on_the_same_windows_at_its_own_size(tiles, tmp_path):
-    keys = {"teacher__name": "resnet18", "teacher__stages": 1, "teacher__input_size": 24, "views__window": 0.75}
-    config = support.config(tiles, method="bilateral", train__steps=10, **keys)
-    assert jaxkd.train(config, tmp_path)["accuracy"] == 1
-    teacher = jaxkd.load(tmp_path / "phases" / "2" / "model")
-    assert (teacher.network.stages, teacher.preprocessing.input_size) == (1, (24, 24))
+@pytest.mark.pretrained
+def test_the_cut_resnext_has_the_whole_ones_first_stages():
+    whole, cut = (
+        starting_weights(name, 3, "pretrained", 0, "")[1]["params"] for name in ("resnext50_32x4d", "resnext50_cut")
+    )
+    assert cut.pop("fc")["kernel"].shape == (1024, 3)
+    jax.tree.map(
+        np.testing.assert_array_equal,
+        cut,
+        {name: whole[name] for name in whole if not name.startswith(("fc", "layer4"))},
+    )
+
+
+def test_a_teacher_takes_turns_on_the_same_windows_at_its_own_size(tiles, tmp_path):
+    keys = {"teacher__name": "wider", "teacher__input_size": 24, "views__window": 0.75}
+    assert jaxkd.train(support.config(tiles, method="bilateral", train__steps=10, **keys), tmp_path)["accuracy"] == 1
+    assert jaxkd.load(tmp_path / "phases" / "2" / "model").preprocessing.input_size == (24, 24)

@@ -25,14 +25,13 @@ def _as_model(config: ConfigDict) -> dict[str, Any]:
     return {
         "model.name": teacher.name,
         "model.weights": teacher.weights,
-        "model.stages": teacher.stages,
         "model.input_size": teacher.input_size or config.model.input_size,
         **{f"train.{key}": value for key, value in teachers_schedule(config).items()},
     }
 
 
 def _from_itself(config: ConfigDict) -> dict[str, Any]:
-    teacher = {f"teacher.{key}": config.model[key] for key in ("name", "weights", "input_size", "stages")}
+    teacher = {f"teacher.{key}": config.model[key] for key in ("name", "weights", "input_size")}
     first = {f"phases.0.{key}": config.train[key] for key in teachers_schedule(config)}
     return teacher | first | {"method": "kd"}
 
