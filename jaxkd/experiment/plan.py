@@ -135,9 +135,9 @@ def _phases(config: ConfigDict, texture: TextureSettings) -> list[Phase]:
             return ClosedFormPhase(number, learner, texture)
         if learner == TEACHER:
             implied |= teachers_schedule(config)
-        if config[learner].weights == "random" and not _saved(config, learner):  # there is nothing worth keeping
-            implied |= {"frozen_stages": 0, "fixed_statistics": False}
         own = for_phase(config, number, **implied)
+        if config[learner].weights == "random" and not _saved(config, learner):  # there is nothing worth keeping
+            own.train.update(frozen_stages=0, fixed_statistics=False)
         lesson = Lesson(
             number, METHODS[method], Schedule(**own.train), own.loss.to_dict(), Views(**own.views), own.seed
         )

@@ -14,6 +14,7 @@ from jaxkd.images.scale import Scale
 from jaxkd.models import registry, weights
 from jaxkd.models.convolution import portable
 from jaxkd.models.fetching import fetch
+from jaxkd.support.errors import Refusal
 from jaxkd.support.trees import Tree, flatten, unflatten
 
 
@@ -22,6 +23,8 @@ def assemble(settings: TextureSettings) -> tuple[dict[str, Any], Tree]:
     backbones, flat = [], {}
     for number, source in enumerate(settings.sources):
         name, origin = (source, "pretrained") if source in registry.ARCHITECTURES else (None, source)
+        if name and registry.find(name).left_out:
+            raise Refusal(f"A texture model leaves out a backbone's last stage itself. Name the whole one, not {name}.")
         found = fetch(name, origin, "texture.backbones")
         ported = flatten(weights.with_new_head(found, 1, f"{source} cannot be a backbone"), "/")
         whole = registry.build(found.architecture, 1, **found.options)

@@ -11,8 +11,6 @@ from jaxkd.images import resample
 from jaxkd.images.resize import Size, filter_matrix
 from jaxkd.images.restaining import NORMALS, UNIFORMS, restain
 
-_SMALLEST_WINDOW = 16  # pixels: a transformer's patch
-
 
 @dataclasses.dataclass(frozen=True)
 class Views:
@@ -38,8 +36,7 @@ class Views:
 
     def window_in(self, size: Size) -> Size:
         """The size of a window, where the whole tile has `size`."""
-        height, width = (max(min(side, _SMALLEST_WINDOW), round(self.window * side)) for side in size)
-        return height, width
+        return max(1, round(self.window * size[0])), max(1, round(self.window * size[1]))
 
     def local(self, key: Array, tiles: Array) -> Array:
         """(crops, batch, height, width, 3): small squares from anywhere in each tile."""

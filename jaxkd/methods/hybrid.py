@@ -1,6 +1,7 @@
 """Hybrid blocks: at each step, each stage is by chance the student's or the frozen teacher's.
 
-Stages are paired from the last one back, so that equal strides meet. The student's share rises linearly to 1.
+Stages are paired by their strides or, where the stems differ, from the last one back.
+The student's share rises linearly to 1.
 """
 
 import functools
@@ -56,8 +57,10 @@ def make_adapters(models: Models, key: Array) -> Tree:
 
 
 def _pairs(student: Bound, teacher: Bound) -> list[tuple[int, int | None]]:
-    extra = teacher.network.stages - student.network.stages
-    return [(stage, stage + extra if stage + extra >= 0 else None) for stage in range(student.network.stages)]
+    ours, theirs = (round(each.size[0] / _shapes(each)[1][0]) for each in (student, teacher))
+    extra = 0 if ours == theirs else teacher.network.stages - student.network.stages
+    others = range(teacher.network.stages)
+    return [(stage, stage + extra if stage + extra in others else None) for stage in range(student.network.stages)]
 
 
 def _shapes(model: Bound) -> list[tuple[int, ...]]:

@@ -21,9 +21,12 @@ from jaxkd.images.views import Views
 from jaxkd.methods.base import Batch, Bound, Method, Models, Outcome, Settings
 from jaxkd.models.convolution import compiler_options
 from jaxkd.models.network import Network
+from jaxkd.support.errors import Refusal
 from jaxkd.support.trees import Tree
 from jaxkd.training.lesson import Lesson
 from jaxkd.training.optimizer import learning_rate, make_optimizer
+
+_SMALLEST_WINDOW = 16  # pixels: a transformer's patch
 
 
 class State(NamedTuple):
@@ -45,7 +48,10 @@ class Role(NamedTuple):
         height, width = model.scale.field(tiles.tile_size, tiles.mpp)
         if model.tile_size != tiles.tile_size:  # it keeps its longer side, and takes the field's shape
             size = scaled((height, width), max(size))
-        return cls(model.network, views.window_in(size), (height / tall, width / wide))
+        size = views.window_in(size)
+        if views.window < 1 and min(size) < _SMALLEST_WINDOW:
+            raise Refusal(f"{model.architecture} would see windows under {_SMALLEST_WINDOW} px. Raise views.window.")
+        return cls(model.network, size, (height / tall, width / wide))
 
     def bound(self, dtype: jnp.dtype, variables: Tree, train: bool) -> Bound:
         return Bound(self.network, self.size, dtype, variables, train, self.field)

@@ -72,6 +72,16 @@ def test_shipped_sweeps_cover_the_published_tables(name, tmp_path):
         ]
 
 
+def test_a_swapped_teacher_has_the_models_settings_and_stores_only_those_that_differ(tmp_path):
+    def reverse(name):
+        return cells_of(jaxkd.load_config(name, {"sweep.methods": "reverse_kd"}), tmp_path)[0].config
+
+    assert list(reverse("bach_paper").phases["0"]) == ["steps"]  # as every release stored it, so that it resumes
+    first, second = (each.schedule for each in plan(reverse("bach")).lessons)
+    assert (first.learning_rate, first.frozen_stages, first.fixed_statistics) == (5e-4, 1, False)
+    assert (second.learning_rate, second.frozen_stages, second.fixed_statistics) == (pytest.approx(3e-4), 2, True)
+
+
 def test_lists_are_filled_in_and_mistakes_are_refused_before_any_run(tmp_path, refused):
     lists = {"data.train_list": "{seed}/train_{percent}.txt", "sweep.methods": "scratch"}
     cell = cells_of(jaxkd.load_config("kather16", lists), tmp_path)[4]

@@ -104,6 +104,18 @@ def test_hybrid_blocks_join_unlike_networks(names):
     assert outcome.loss.dtype == jnp.float32 and outcome.measured["student_stages"].shape == (networks[0].stages,)
 
 
+def test_hybrid_blocks_pair_equal_strides_where_the_teacher_ends_early():
+    networks = [registry.build(name, 2) for name in ("mobilenet_v2", "resnext50_cut")]
+
+    def adapters(*variables):
+        bounds = (Bound(each, (64, 64), jnp.float32, own, False) for each, own in zip(networks, variables, strict=True))
+        return METHODS["hybrid"].own(Models(*bounds, {}), KEY)
+
+    found = jax.eval_shape(adapters, *map(weights.shapes, networks))
+    leaving = {name: each.shape for name, each in found.items() if name.startswith("from")}
+    assert leaving == {"from0": (256, 24), "from1": (512, 32), "from2": (1024, 96)}
+
+
 def test_sampling_swaps_about_half_of_the_tiles_for_crops(pair, monkeypatch):
     monkeypatch.setitem(METHODS["sampling"].loss.__globals__, "finetune", lambda models, batch, *_: batch.global_view)
     batch = Batch(np.zeros((400, 2, 2, 3)), None, np.zeros(400, int), np.ones((400, 2, 2, 3)))

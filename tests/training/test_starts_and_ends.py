@@ -9,11 +9,12 @@ import jaxkd
 from jaxkd.experiment.plan import plan
 from jaxkd.models.convolution import convolve
 from jaxkd.models.weights import starting_weights
+from jaxkd.support.errors import Refusal
 from jaxkd.training import probe
 from tests import support
 
 
-@pytest.mark.parametrize(("method", "window"), [("kdctcnet", 1), ("sampling", 1), ("finetune", 0.5)])
+@pytest.mark.parametrize(("method", "window"), [("kdctcnet", 1), ("sampling", 1), ("finetune", 0.75)])
 def test_training_on_parts_of_tiles_predicts_with_whole_tiles_statistics(tmp_path, method, window):
     tiles = support.write_tiles(tmp_path / "tiles", 2, (24, 24))
     keys = {"method": method, "views__window": window, "data__test_share": 0, "train__batch_size": 6}
@@ -35,22 +36,22 @@ def test_a_probe_as_a_dense_layer_gives_scikit_learns_probabilities(classes):
     np.testing.assert_allclose(jax.nn.softmax(features @ head["kernel"] + head["bias"]), expected, atol=1e-3)
 
 
-def test_a_frozen_stage_does_not_change_and_a_probe_starts_the_head(tiles, tmp_path):
-    keys = {
-        "method": "finetune",
-        "train__head_start": "probe",
-        "phases__1__frozen_stages": 1,
-        "train__weight_decay": 0.1,
+def test_a_frozen_stage_does_not_change_and_a_probe_starts_the_head(tiles, backbone, tmp_path):
+    keys = {"method": "finetune", "train__head_start": "probe", "train__frozen_stages": 1, "train__weight_decay": 0.1}
+    keys |= {
+        "model__name": "resnet",
+        "model__input_size": 48,
+        "model__weights": (weights := backbone["texture.backbones"]),
     }
-    config = support.config(tiles, train__steps=1, train__learning_rate=0.01, **keys)
+    config = support.config(tiles, train__steps=1, train__learning_rate=0.001, **keys)
     assert jaxkd.train(config, tmp_path)["accuracy"] == 1
-    before, after = starting_weights("tiny", 3, "random", 0, "")[1], jaxkd.load(tmp_path).variables
+    before, after = starting_weights("resnet", 3, weights, 0, "")[1], jaxkd.load(tmp_path).variables
     for kind, name in ("params", "conv1"), ("params", "layer1.0"), ("batch_stats", "bn1"):
         jax.tree.map(np.testing.assert_array_equal, before[kind][name], after[kind][name])
 
 
 def test_random_weights_are_not_frozen():
-    phases = plan(jaxkd.load_config("bach", {"teacher.weights": "random"})).lessons
+    phases = plan(jaxkd.load_config("bach", {"teacher.weights": "random", "phases.0.frozen_stages": 1})).lessons
     assert [(each.schedule.frozen_stages, each.schedule.fixed_statistics) for each in phases] == [
         (0, False),
         (1, False),
@@ -70,7 +71,14 @@ def test_the_cut_resnext_has_the_whole_ones_first_stages():
     )
 
 
+def test_a_cut_network_is_no_backbone(tiles, tmp_path):
+    with pytest.raises(Refusal, match="Name the whole one"):
+        jaxkd.train(jaxkd.load_config("fewshot", {"data.path": tiles, "texture.backbones": "resnext50_cut"}), tmp_path)
+
+
 def test_a_teacher_takes_turns_on_the_same_windows_at_its_own_size(tiles, tmp_path):
-    keys = {"teacher__name": "wider", "teacher__input_size": 24, "views__window": 0.75}
+    keys = {"teacher__name": "wider", "teacher__input_size": 32, "model__input_size": 24, "views__window": 0.75}
     assert jaxkd.train(support.config(tiles, method="bilateral", train__steps=10, **keys), tmp_path)["accuracy"] == 1
-    assert jaxkd.load(tmp_path / "phases" / "2" / "model").preprocessing.input_size == (24, 24)
+    assert jaxkd.load(tmp_path / "phases" / "2" / "model").preprocessing.input_size == (32, 32)
+    with pytest.raises(Refusal, match="windows under 16 px"):
+        jaxkd.train(support.config(tiles, views__window=0.5), tmp_path / "small")

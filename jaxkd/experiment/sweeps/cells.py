@@ -32,7 +32,8 @@ def _as_model(config: ConfigDict) -> dict[str, Any]:
 
 def _from_itself(config: ConfigDict) -> dict[str, Any]:
     teacher = {f"teacher.{key}": config.model[key] for key in ("name", "weights", "input_size")}
-    first = {f"phases.0.{key}": config.train[key] for key in teachers_schedule(config)}
+    differing = [key for key, value in teachers_schedule(config).items() if value != config.train[key]]
+    first = {f"phases.0.{key}": config.train[key] for key in ("steps", *differing)}
     return teacher | first | {"method": "kd"}
 
 
