@@ -8,5 +8,7 @@ from jaxkd.config import load_config
 def get_config() -> ConfigDict:
     config = load_config("bach")
     config.teacher.update(name="dinov2_small", input_size=448, frozen_stages=1, step_share=0.5, rate_share=0.06)
+    config.bilateral.update(method="hints", reverse_share=1 / 3)
+    config.loss.alpha = 0.0  # the teacher's logits hold the small model back, and its features do not
     config.sweep.update(methods="longer,bilateral", published="")
     return config

@@ -113,6 +113,7 @@ def defaults() -> ConfigDict:
                 "alpha": 0.95,
                 "reverse_alpha": 0.6,
                 "temperature": 20.0,
+                "hint_weight": 4.0,
                 "soft_temperature": 1.0,
                 "smoothing": 0.1,
                 "virtual_confidence": 0.99,
@@ -132,7 +133,7 @@ def defaults() -> ConfigDict:
                 "slide_effect": 0.1,
                 "checks_int8": True,
             },
-            "bilateral": {"phases": 3, "target": placeholder(float)},
+            "bilateral": {"phases": 3, "method": "kd", "reverse_share": 1.0, "target": placeholder(float)},
             "sweep": {"methods": "", "fractions": (), "seeds": (), "published": ""},
             "phases": {},
         }

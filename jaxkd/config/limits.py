@@ -57,6 +57,7 @@ _RANGES: dict[str, tuple[float, float]] = {
 }
 
 _CHOICES = {
+    "bilateral.method": ("kd", "hints"),
     "data.stain": ("none", "vahadane", "macenko"),
     "sweep.published": ("", "kather16", "kather19", "bach"),
     "texture.first_stage": ("auto", "keep", "drop"),

@@ -134,7 +134,7 @@ def _phases(config: ConfigDict, texture: TextureSettings) -> list[Phase]:
                 )
             return ClosedFormPhase(number, learner, texture)
         if learner == TEACHER:
-            implied |= teachers_schedule(config)
+            implied = teachers_schedule(config) | implied
         own = for_phase(config, number, **implied)
         if config[learner].weights == "random" and not _saved(config, learner):  # there is nothing worth keeping
             own.train.update(frozen_stages=0, fixed_statistics=False)
@@ -145,8 +145,9 @@ def _phases(config: ConfigDict, texture: TextureSettings) -> list[Phase]:
 
     def turn(number: int) -> Phase:
         if number % 2:
-            return phase(number, MODEL, "kd")
-        return phase(number, TEACHER, "kd", alpha=for_phase(config, number).loss.reverse_alpha)
+            return phase(number, MODEL, config.bilateral.method)
+        steps = max(1, round(teachers_schedule(config)["steps"] * config.bilateral.reverse_share))
+        return phase(number, TEACHER, "kd", steps=steps, alpha=for_phase(config, number).loss.reverse_alpha)
 
     taking_turns = config.method == BILATERAL
     first = turn(1) if taking_turns else phase(1, MODEL, config.method)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -35,10 +35,14 @@ class Bound:
     def inputs(self, pixels: Array) -> Array:
         return self.network.normalise(pixels, self.dtype)
 
+    def within_field(self, images: Array) -> Array:
+        """The part of whole tiles, or of their maps, that this network sees."""
+        height, width = (max(1, round(side * share)) for side, share in zip(images.shape[1:3], self.field, strict=True))
+        return middle(jnp, images, (height, width))
+
     def whole_inputs(self, pixels: Array) -> Array:
         """Whole tiles, at this network's own scale and input size."""
-        height, width = (round(side * share) for side, share in zip(pixels.shape[1:3], self.field, strict=True))
-        return self.inputs(resize(middle(jnp, pixels, (height, width)), self.size))
+        return self.inputs(resize(self.within_field(pixels), self.size))
 
     def apply(
         self, method: str, *arguments: Any, stats: Tree | None = None, key: Array | None = None
@@ -62,6 +66,18 @@ class Bound:
         """The logits for whole tiles, and the batch statistics after them."""
         return self.apply("__call__", self.whole_inputs(pixels), key=key)
 
+    def stage_maps(self, pixels: Array) -> tuple[list[Array], Tree]:
+        """Each stage's maps of whole tiles, and the batch statistics after them."""
+        maps, stats = [self.whole_inputs(pixels)], self.variables.get("batch_stats", {})
+        for index in range(self.network.stages):
+            found, stats = self.apply("stage", index, maps[-1], stats=stats)
+            maps.append(found)
+        return maps[1:], stats
+
+    def grid(self, maps: Array) -> Array:
+        """A stage's maps as (batch, height, width, channels)."""
+        return cast(Array, self.network.apply(self.variables, maps, self.size, method="as_grid"))
+
     def over_crops(self, stats: Tree, crops: Array, key: Array) -> tuple[Array, Tree]:
         """Maps the crop axis and never the examples, or BatchNorm would see batches of one."""
 
@@ -74,7 +90,7 @@ class Bound:
 
 class Models(NamedTuple):
     student: Bound
-    teacher: Bound | None  # only a `convolutional` method can count on it: see `Batch.teacher_logits`
+    teacher: Bound | None  # only a `convolutional` or `hinted` method can count on it: see `Batch.teacher_logits`
     own: Tree  # the parameters that the method owns, which are trained with the student and then dropped
 
 
@@ -86,6 +102,7 @@ class Batch(NamedTuple):
     labels: Array  # -1 for an unlabelled tile
     enlarged_view: Array | None = None  # one local crop, at the global size
     teacher_logits: Array | None = None  # for a method that is taught
+    teacher_maps: Array | None = None  # its last stage's, in their place, for one that is hinted
 
     @classmethod
     def of(cls, views: Views, key: Array, tiles: Array, labels: Array, size: Size) -> "Batch":
@@ -108,4 +125,5 @@ class Method(NamedTuple):
     crops: bool = False  # uses the local views
     convolutional: bool = False  # works on feature maps
     own: Callable[[Models, Array], Tree] | None = None  # makes its own parameters
+    hinted: bool = False  # by its teacher's last maps
     code: str = ""  # a digest of a plug-in's source

@@ -6,6 +6,7 @@ from typing import Any
 from jaxkd.config.defaults import PER_PHASE, REGISTERED_SETTINGS, defaults
 from jaxkd.methods.base import Method, Outcome
 from jaxkd.methods.finetune import finetune
+from jaxkd.methods.hints import hints, make_projections
 from jaxkd.methods.hybrid import hybrid_blocks, make_adapters
 from jaxkd.methods.kd import distil
 from jaxkd.methods.kdctcnet import local_global, local_global_taught
@@ -24,12 +25,13 @@ METHODS = {
     "sampling": Method(sampling, crops=True),
     "sam": Method(self_boosting, own=make_attention, convolutional=True),
     "kd": Method(distil, taught=True),
+    "hints": Method(hints, taught=True, hinted=True, own=make_projections),
     "fewshot": Method(soft_labels, taught=True, memorised=True, unlabelled=True),
     "label_smoothing": Method(label_smoothing),
     "virtual_teacher": Method(virtual_teacher),
     "hybrid": Method(hybrid_blocks, taught=True, own=make_adapters, convolutional=True),
 }
-BILATERAL = "bilateral"  # not a loss, but a plan in which two models take turns at `kd`
+BILATERAL = "bilateral"  # not a loss, but a plan in which two models take turns as teacher
 
 
 def register_method(

@@ -49,6 +49,10 @@ class Network(nn.Module):
             x = self.stage(index, x, train)
         return x
 
+    def as_grid(self, maps: Array, size: tuple[int, int]) -> Array:
+        """A stage's maps of images of `size`, as (batch, height, width, channels)."""
+        return maps
+
     def texture(self, x: Array) -> list[Array]:
         """Texture features. The last stage is left out: it knows objects, and does worse."""
         found = []

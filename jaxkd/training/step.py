@@ -88,6 +88,9 @@ class Recipe:
         frozen = self.teacher.bound(self.dtype, teacher, train=False) if self.teacher and teacher else None
         return Models(student, frozen, params.get("own", {}))
 
+    def asked_of(self, teacher: Bound, view: Array) -> Array:
+        return teacher.stage_maps(view)[0][-1] if self.method.hinted else teacher.whole(view)[0]
+
     def batch(self, tiles: Array, labels: Array, key: Array, number: int) -> tuple[Batch, Array]:
         """The views of step `number`, and the key that is left for the method."""
         views_key, method_key = jax.random.split(jax.random.fold_in(key, number))
@@ -154,16 +157,17 @@ def train_step(
     teacher: Tree | None,
     tiles: Array,
     labels: Array,
-    teacher_logits: Array | None,
+    answer: Array | None,
     key: Array,
     number: int,
     settings: Settings,
 ) -> tuple[State, dict[str, Array]]:
-    """A teacher comes as its variables, or as the logits that it has given already."""
+    """`answer` is what was `asked_of` the teacher, if it runs outside the step."""
     batch, method_key = recipe.batch(tiles, labels, key, number)
-    if frozen := recipe.models(state.params, state.stats, teacher).teacher:
-        teacher_logits = frozen.whole(batch.global_view)[0]
-    return update(recipe, state, teacher, batch._replace(teacher_logits=teacher_logits), method_key, settings)
+    if answer is None and (frozen := recipe.models(state.params, state.stats, teacher).teacher):
+        answer = recipe.asked_of(frozen, batch.global_view)
+    batch = batch._replace(teacher_maps=answer) if recipe.method.hinted else batch._replace(teacher_logits=answer)
+    return update(recipe, state, teacher, batch, method_key, settings)
 
 
 @functools.lru_cache(maxsize=16)

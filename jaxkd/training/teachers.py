@@ -1,4 +1,4 @@
-"""How a frozen teacher's logits reach the step."""
+"""How a frozen teacher's answers reach the step."""
 
 import contextlib
 from collections.abc import Callable
@@ -24,14 +24,15 @@ Teach = Callable[[np.ndarray, Array, Array, int], np.ndarray | None]  # from a s
 def teaching(
     recipe: Recipe, teacher: Classifier | None, dataset: Dataset, rows: np.ndarray, mesh: Mesh
 ) -> tuple[Tree | None, Teach]:
-    """The teacher's variables, if it runs inside the step, and what gives its logits if it does not."""
+    """The teacher's variables, if the step needs them, and what gives its answer if it runs outside the step."""
     if teacher and recipe.method.memorised:
         logits = np.zeros((len(dataset.sides), len(dataset.classes)), np.float32)
         logits[rows] = np.log(teacher.judge_stored(dataset.store, rows).probabilities + 1e-12)
         return None, lambda batch_rows, *_: logits[batch_rows]
     if teacher and jax.default_backend() == "cpu" and mesh.size == 1 and not recipe.method.convolutional:
         with contextlib.suppress(Untranslatable):
-            return None, _in_onnx_runtime(recipe, teacher.variables, (*dataset.store.scale.working_size, 3))
+            teach = _in_onnx_runtime(recipe, teacher.variables, (*dataset.store.scale.working_size, 3))
+            return teacher.variables if recipe.method.hinted else None, teach
     return teacher.variables if teacher else None, lambda *_: None
 
 
@@ -43,7 +44,7 @@ def _in_onnx_runtime(recipe: Recipe, variables: Tree, shape: tuple[int, ...]) ->
     example = jax.eval_shape(view, np.zeros((1, *shape), np.uint8), jax.random.key(0), 0)
     with portable():
         graph = to_onnx(
-            lambda views: frozen.whole(views)[0], {"views": np.zeros(example.shape[1:], np.float32)}, "logits"
+            lambda views: recipe.asked_of(frozen, views), {"views": np.zeros(example.shape[1:], np.float32)}, "answer"
         )
     run = runner(graph.SerializeToString())
 

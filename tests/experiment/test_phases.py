@@ -32,6 +32,31 @@ def test_the_plan_alternates_with_settings_for_each_phase():
     ]
 
 
+def test_hints_go_one_way_and_the_teachers_turns_can_be_short():
+    phases = plan(bilateral("", bilateral__method="hints", bilateral__reverse_share=0.5)).phases
+    expected = [("finetune", 6), ("hints", 6), ("kd", 3), ("hints", 6), ("kd", 3)]
+    assert [(each.method_name, each.steps) for each in phases] == expected
+
+
+def test_hints_are_learnt_alike_from_a_teacher_inside_the_step_and_outside_it(tiles, tmp_path, monkeypatch):
+    def errors(name):
+        config = bilateral(tiles, method="hints", train__steps=20, loss__alpha=0.0, phases__0__steps=2)
+        jaxkd.train(config, tmp_path / name)
+        step.compiled_step.cache_clear()
+        lines = map(json.loads, (tmp_path / name / "metrics.jsonl").read_text().splitlines())
+        return [line["hint"] for line in lines if line["phase"] == 1]
+
+    outside = errors("outside")
+    monkeypatch.setattr(loop, "teaching", lambda _, teacher, *rest: (teacher and teacher.variables, lambda *_: None))
+    np.testing.assert_allclose(errors("inside"), outside, rtol=0.02)
+    assert outside[-1] < 0.7 * outside[0]
+
+
+def test_a_texture_model_gives_no_hints(tiles, tmp_path, backbone):
+    with pytest.raises(jaxkd.Refusal, match="no feature maps"):
+        jaxkd.train(support.config(tiles, method="hints", teacher__name="texture", **backbone), tmp_path)
+
+
 def test_models_take_turns_and_the_teacher_never_changes_within_a_phase(tiles, tmp_path, monkeypatch):
     seen, usual = [], loop.compiled_step
 

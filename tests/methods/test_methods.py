@@ -1,5 +1,7 @@
 """Each loss against a calculation in NumPy and SciPy, from the networks' own logits."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -63,6 +65,41 @@ def test_distillation_from_a_real_and_a_virtual_teacher(pair):
     assert loss("kd", pair, BATCH._replace(teacher_logits=teacher)) == pytest.approx(distilled(student, teacher), 1e-3)
     virtual = np.log(np.where(np.eye(5)[LABELS], 0.99, 0.01 / 4))
     assert loss("virtual_teacher", pair) == pytest.approx(distilled(student, virtual), 1e-3)
+
+
+def maps_of(model):
+    def run(images):
+        return model.network.apply(model.variables, images, model.train, method="features", mutable="batch_stats")[0]
+
+    return np.asarray(jax.jit(run)(model.inputs(BATCH.global_view)))
+
+
+def standardised(maps):
+    variance = maps.var((0, 1, 2))
+    return (maps - maps.mean((0, 1, 2))) / np.sqrt(variance + variance.mean() / 100)
+
+
+@pytest.mark.parametrize(("field", "seen"), [(1, slice(None)), (1 / 3, slice(2, 4))])
+def test_hints_add_the_error_in_predicting_the_teachers_maps_where_it_looks(pair, field, seen):
+    own, theirs = maps_of(pair.student)[:, seen, seen], maps_of(pair.teacher)[:, seen, seen]
+    (name,) = METHODS["hints"].own(pair, KEY)
+    projection = np.random.default_rng(0).normal(0, 0.02, (own.shape[-1], theirs.shape[-1])).astype(np.float32)
+    models = Models(pair.student, dataclasses.replace(pair.teacher, field=(field, field)), {name: projection})
+    error = np.mean((32 / len(projection) ** 0.5 * standardised(own) @ projection - standardised(theirs)) ** 2)
+    head = pair.teacher.variables["params"]["fc"]
+    taught = np.asarray(theirs.mean((1, 2)) @ head["kernel"] + head["bias"], float)
+    expected = distilled(logits(pair.student, BATCH.global_view), taught) + 50 * error
+    found = loss("hints", models, BATCH._replace(teacher_maps=theirs), hint_weight=50.0)
+    assert found == pytest.approx(expected, 1e-3)
+
+
+def test_a_transformers_hints_lie_where_their_patches_do():
+    network = registry.build("vit", 2, width=8, depth=0, heads=1, hidden=8, patch=4, grid=2, registers=3)
+    pixels = np.zeros((2, 8, 12, 3), np.float32)
+    pixels[1, 4:, :4] = 255
+    model = Bound(network, (8, 12), jnp.float32, network.init(KEY, pixels), train=False)
+    grid = model.grid(model.stage_maps(pixels)[0][-1])
+    assert grid.shape == (2, 2, 3, 8) and np.argwhere((grid[0] != grid[1]).any(-1)).tolist() == [[1, 0]]
 
 
 @pytest.mark.parametrize(("tiles_per_class", "gamma"), [(20, 2), (21, 0)])
