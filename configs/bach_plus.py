@@ -1,4 +1,4 @@
-"""Bilateral distillation on BACH with a stronger partner than the paper's: DINOv2 and MobileNetV2 take turns."""
+"""Bilateral distillation on BACH past the paper: MobileNetV2 learns DINOv2's features, and teaches it in turn."""
 
 from ml_collections import ConfigDict
 
@@ -9,6 +9,5 @@ def get_config() -> ConfigDict:
     config = load_config("bach")
     config.teacher.update(name="dinov2_small", input_size=448, frozen_stages=1, step_share=0.5, rate_share=0.06)
     config.bilateral.update(method="hints", reverse_share=1 / 3)
-    config.loss.alpha = 0.0  # the teacher's logits hold the small model back, and its features do not
     config.sweep.update(methods="longer,bilateral", published="")
     return config

@@ -53,6 +53,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "data.folds": (-1, 1000),
     "data.train_count": (2, math.inf),
     "bilateral.phases": (1, 1000),
+    "bilateral.reverse_share": _POSITIVE,
     "bilateral.target": _SHARE,
 }
 

@@ -80,8 +80,9 @@ def starting_models(plan: Plan, dataset: Dataset, given: Given) -> dict[str, Cla
     odd = some(each.architecture for each in models.values() if not each.network.convolutional)
     if odd and any(lesson.method.convolutional for lesson in plan.lessons):
         raise Refusal(f"This method works on convolutional networks only, and not on {odd}. Change one of them.")
-    if any(lesson.method.hinted for lesson in plan.lessons) and models[TEACHER].network.solved:
-        raise Refusal("A texture model has no feature maps to give as hints. Change teacher.name, or set method=kd.")
+    odd = some(each.architecture for each in models.values() if not each.network.has_grid)
+    if odd and any(lesson.method.hinted for lesson in plan.lessons):
+        raise Refusal(f"Hints need feature maps, and {odd} has none. Change it, or use kd.")
     return models
 
 

@@ -51,7 +51,7 @@ class Bound:
         if method in ("__call__", "features") and (self.fixed_statistics or self.frozen_stages):
             (maps,) = arguments
             for index in range(self.network.stages):
-                maps, stats = self.apply("stage", index, maps, stats=stats)
+                maps, stats = self.apply("stage", index, maps, stats=stats, key=key)
             return (maps if method == "features" else self.apply("head", maps, key=key)[0]), stats or {}
         frozen = method == "stage" and arguments[0] < self.frozen_stages
         train = self.train and not frozen and (method == "head" or not self.fixed_statistics)
@@ -66,11 +66,11 @@ class Bound:
         """The logits for whole tiles, and the batch statistics after them."""
         return self.apply("__call__", self.whole_inputs(pixels), key=key)
 
-    def stage_maps(self, pixels: Array) -> tuple[list[Array], Tree]:
+    def stage_maps(self, pixels: Array, key: Array | None = None) -> tuple[list[Array], Tree]:
         """Each stage's maps of whole tiles, and the batch statistics after them."""
         maps, stats = [self.whole_inputs(pixels)], self.variables.get("batch_stats", {})
         for index in range(self.network.stages):
-            found, stats = self.apply("stage", index, maps[-1], stats=stats)
+            found, stats = self.apply("stage", index, maps[-1], stats=stats, key=key)
             maps.append(found)
         return maps[1:], stats
 
@@ -102,7 +102,7 @@ class Batch(NamedTuple):
     labels: Array  # -1 for an unlabelled tile
     enlarged_view: Array | None = None  # one local crop, at the global size
     teacher_logits: Array | None = None  # for a method that is taught
-    teacher_maps: Array | None = None  # its last stage's, in their place, for one that is hinted
+    teacher_maps: Array | None = None  # its last stage's, in their place, for one that is hinted too
 
     @classmethod
     def of(cls, views: Views, key: Array, tiles: Array, labels: Array, size: Size) -> "Batch":

@@ -1,4 +1,4 @@
-"""Distillation with hints, as in FitNets: the student also predicts the teacher's last feature map.
+"""Hints, as in FitNets: beside the label, the student predicts the teacher's last feature map.
 
 A teacher soon knows a few hundred labels by heart, and its logits then say no more than they do. Its features still
 describe every part of every view.
@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxkd.images.resample import resize
 from jaxkd.methods.base import Batch, Bound, Models, Outcome, Settings
-from jaxkd.methods.kd import distilled
+from jaxkd.methods.losses import correct, cross_entropy
 from jaxkd.support.trees import Tree
 
 _GUIDED_STAGES = 2  # the student's last
@@ -20,17 +20,17 @@ _USUAL_WIDTH = 1024
 def hints(models: Models, batch: Batch, key: Array, settings: Settings) -> Outcome:
     student, teacher, projections = models
     assert teacher and batch.teacher_maps is not None
-    stages, stats = student.stage_maps(batch.global_view)
-    logits, teacher_logits = student.apply("head", stages[-1], key=key)[0], teacher.apply("head", batch.teacher_maps)[0]
+    stages, stats = student.stage_maps(batch.global_view, key)
+    logits, _ = student.apply("head", stages[-1], key=key)
     hint, errors = teacher.grid(batch.teacher_maps), []
     for maps, projection in zip(stages[-_GUIDED_STAGES:], projections.values(), strict=True):
         own = teacher.within_field(student.grid(maps))
         gain = (_USUAL_WIDTH / len(projection)) ** 0.5  # or a narrow stage's projection would learn slowly
         error = gain * _standardised(own) @ projection - _standardised(resize(hint, (own.shape[1], own.shape[2])))
         errors.append(jnp.square(error).mean((1, 2, 3)))
-    missed = jnp.stack(errors).sum(0)
-    loss, measured = distilled(logits, teacher_logits, batch.labels, settings)
-    return Outcome(loss + settings["hint_weight"] * missed.mean(), stats, measured | {"hint": missed})
+    main, missed = cross_entropy(logits, batch.labels), jnp.stack(errors).sum(0)
+    measured = {"main": main, "hint": missed, "accuracy": correct(logits, batch.labels)}
+    return Outcome(main.mean() + settings["hint_weight"] * missed.mean(), stats, measured)
 
 
 def make_projections(models: Models, _: Array) -> Tree:

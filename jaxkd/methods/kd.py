@@ -13,14 +13,7 @@ def distil(models: Models, batch: Batch, key: Array, settings: Settings) -> Outc
 
 def towards(teacher_logits: Array, models: Models, batch: Batch, key: Array, settings: Settings) -> Outcome:
     logits, stats = models.student.whole(batch.global_view, key)
-    loss, measured = distilled(logits, teacher_logits, batch.labels, settings)
-    return Outcome(loss, stats, measured)
-
-
-def distilled(
-    logits: Array, teacher_logits: Array, labels: Array, settings: Settings
-) -> tuple[Array, dict[str, Array]]:
-    main = cross_entropy(logits, labels)
+    main = cross_entropy(logits, batch.labels)
     distill = softened_divergence(logits, teacher_logits, settings["temperature"])
     loss = (1 - settings["alpha"]) * main.mean() + settings["alpha"] * distill.mean()
-    return loss, {"main": main, "distill": distill, "accuracy": correct(logits, labels)}
+    return Outcome(loss, stats, {"main": main, "distill": distill, "accuracy": correct(logits, batch.labels)})

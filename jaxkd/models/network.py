@@ -36,6 +36,10 @@ class Network(nn.Module):
         """The number of stages. Each but the first begins by halving the resolution."""
         return 4
 
+    @property
+    def has_grid(self) -> bool:
+        return self.convolutional or hasattr(self, "tokens_as_grid")
+
     @nn.nowrap
     def normalise(self, pixels: Array, dtype: DTypeLike) -> Array:
         """RGB values from 0 to 255, as the network takes them."""
@@ -51,7 +55,7 @@ class Network(nn.Module):
 
     def as_grid(self, maps: Array, size: tuple[int, int]) -> Array:
         """A stage's maps of images of `size`, as (batch, height, width, channels)."""
-        return maps
+        return maps if self.convolutional else self.tokens_as_grid(maps, size)
 
     def texture(self, x: Array) -> list[Array]:
         """Texture features. The last stage is left out: it knows objects, and does worse."""

@@ -115,7 +115,7 @@ class ViT(Network):
     def pool(self, maps: Array) -> Array:
         return self.norm(maps[:, 0])
 
-    def as_grid(self, maps: Array, size: tuple[int, int]) -> Array:
+    def tokens_as_grid(self, maps: Array, size: tuple[int, int]) -> Array:
         patches = self.norm(maps[:, 1 + self.registers :])
         return patches.reshape(len(maps), size[0] // self.patch, size[1] // self.patch, -1)
 

@@ -40,7 +40,7 @@ def test_hints_go_one_way_and_the_teachers_turns_can_be_short():
 
 def test_hints_are_learnt_alike_from_a_teacher_inside_the_step_and_outside_it(tiles, tmp_path, monkeypatch):
     def errors(name):
-        config = bilateral(tiles, method="hints", train__steps=20, loss__alpha=0.0, phases__0__steps=2)
+        config = bilateral(tiles, method="hints", train__steps=20, phases__0__steps=2)
         jaxkd.train(config, tmp_path / name)
         step.compiled_step.cache_clear()
         lines = map(json.loads, (tmp_path / name / "metrics.jsonl").read_text().splitlines())
@@ -53,7 +53,7 @@ def test_hints_are_learnt_alike_from_a_teacher_inside_the_step_and_outside_it(ti
 
 
 def test_a_texture_model_gives_no_hints(tiles, tmp_path, backbone):
-    with pytest.raises(jaxkd.Refusal, match="no feature maps"):
+    with pytest.raises(jaxkd.Refusal, match="texture has none"):
         jaxkd.train(support.config(tiles, method="hints", teacher__name="texture", **backbone), tmp_path)
 
 

@@ -86,9 +86,7 @@ def test_hints_add_the_error_in_predicting_the_teachers_maps_where_it_looks(pair
     projection = np.random.default_rng(0).normal(0, 0.02, (own.shape[-1], theirs.shape[-1])).astype(np.float32)
     models = Models(pair.student, dataclasses.replace(pair.teacher, field=(field, field)), {name: projection})
     error = np.mean((32 / len(projection) ** 0.5 * standardised(own) @ projection - standardised(theirs)) ** 2)
-    head = pair.teacher.variables["params"]["fc"]
-    taught = np.asarray(theirs.mean((1, 2)) @ head["kernel"] + head["bias"], float)
-    expected = distilled(logits(pair.student, BATCH.global_view), taught) + 50 * error
+    expected = entropy(logits(pair.student, BATCH.global_view)) + 50 * error
     found = loss("hints", models, BATCH._replace(teacher_maps=theirs), hint_weight=50.0)
     assert found == pytest.approx(expected, 1e-3)
 
