@@ -1,5 +1,6 @@
 import os
 
+import jax
 import pytest
 import safetensors.numpy
 from hypothesis import settings
@@ -12,6 +13,9 @@ from tests.reference import porting
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+# Most of the tests' time is compiling. This spares LLVM's passes, and keeps XLA's own.
+jax.config.update("jax_disable_most_optimizations", True)
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # for the processes that they start
 
 
 @pytest.fixture(scope="session", autouse=True)
